@@ -63,3 +63,16 @@ enum field_role field_role_of(struct slice name)
     }
     return FIELD_ORDINARY;
 }
+
+static char as_cgi_reads(char byte)
+{
+    return ascii_lower(byte == '_' ? '-' : byte);
+}
+
+bool field_names_collide(struct slice a, struct slice b)
+{
+    size_t same = 0;
+    while (same < min_size(a.len, b.len) && as_cgi_reads(a.ptr[same]) == as_cgi_reads(b.ptr[same]))
+        same++;
+    return same == a.len && same == b.len;
+}

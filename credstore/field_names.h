@@ -11,3 +11,6 @@ enum field_role {
 };
 
 enum field_role field_role_of(struct slice name);
+
+/* Whether some server takes the two for one field, as CGI does with '_' and '-'. */
+bool field_names_collide(struct slice a, struct slice b);

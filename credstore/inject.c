@@ -1,49 +1,71 @@
-/* First each field that holds a sentinel is given to one secret. Then the secrets with a format set
- * their fields, unless another secret has them. */
+/* First each field that holds a sentinel is given to one secret. Then the secrets that set whole
+ * fields take those that are left. Only then are the values read and the fields written. */
 #include "credstore/inject.h"
 
 #include "common/base64.h"
-#include "credstore/credential.h"
 #include "credstore/field_names.h"
+#include "credstore/oauth.h"
+#include "credstore/objection.h"
 
 /* Per request, so that a guest cannot grow a head by repeating a placeholder. */
 #define REPLACEMENT_LIMIT 32
 
-#define NOT_BOUND "the secret is not bound to this host and port"
-#define CLEARTEXT "cleartext HTTP gets a secret only to localhost or a loopback address"
-#define TRACE_REQUEST "a TRACE request is echoed, so it gets no secret"
-#define WRONG_FIELD "the placeholder is in another field than the secret's --header"
-#define UNSAFE_FIELD "the placeholder is in a field that origins may store or echo"
 #define FIELD_TAKEN "another secret took the field"
 #define TOO_MANY "the request repeats placeholders too often"
+#define IN_TARGET "the placeholder is in the URL, which is never rewritten"
+#define NO_LOGIN "nobody has logged in to the service from this sandbox"
+#define NO_SECRET "no stored secret with this sentinel is bound to this host and port"
+#define FOREIGN "the secret's mode is strict, and the request brings another credential"
 
-/* A field that a secret went into. */
-struct claim {
+#define BASIC SLICE("Basic ")
+
+/* A secret that is bound to the destination. */
+struct candidate {
     const struct credential *credential;
-    struct field field;
+    const char *objection; /* to this request, or NULL */
+    enum supply_state state;
+    struct supply_view view;
+    bool answered; /* the request brings its sentinel */
+    struct candidate *next;
+};
+
+/* A field as the guest sent it. */
+struct carrier {
+    struct field *field; /* NULL if the guest sent none */
+    struct slice basic;  /* "user:password", if it holds Basic credentials */
+};
+
+/* A field that a secret is to go into. */
+struct claim {
+    struct candidate *candidate;
+    struct slice name;
+    struct carrier carrier;
+    struct slice value;
     struct claim *next;
 };
 
 struct injector {
     const struct inject_request *request;
+    struct inject_outcome *outcome;
     const struct credential *credentials;
-    struct claim *claims;
-    struct injection *outcomes;
+    struct candidate *candidates;
+    struct claim *claims, **claims_end;
+    struct injection *notes;
     size_t replacements;
 };
 
-/* A field as the guest sent it. */
-struct carrier {
-    struct field sent;
-    struct slice basic; /* "user:password", if it holds Basic credentials */
-};
+static bool is_bound(const struct credential *credential, const struct destination *destination)
+{
+    return binding_covers(&credential->binding, destination) ||
+           (credential->oauth && binding_covers(&credential->oauth->token_host, destination));
+}
 
 bool inject_is_bound(const struct keyring *keyring, const char *sandbox,
                      const struct destination *destination)
 {
     const struct credential *credentials = keyring_credentials(keyring, sandbox);
     for (const struct credential *each = credentials; each; each = each->next) {
-        if (binding_covers(&each->binding, destination))
+        if (is_bound(each, destination))
             return true;
     }
     return false;
@@ -51,88 +73,26 @@ bool inject_is_bound(const struct keyring *keyring, const char *sandbox,
 
 static bool holds(struct slice text, const struct credential *credential)
 {
-    return text.len >= credential->placeholder.len &&
+    return credential->placeholder.len && text.len >= credential->placeholder.len &&
            slice_find(text, credential->placeholder) != SIZE_MAX;
 }
 
 static bool carries(const struct carrier *carrier, const struct credential *credential)
 {
-    return holds(carrier->sent.value, credential) || holds(carrier->basic, credential);
+    return holds(carrier->field->value, credential) || holds(carrier->basic, credential);
 }
 
-/* TRACK is another server's name for it. An override field may hold a list. */
-static bool names_trace(struct slice methods)
+/* Notes that a secret was injected or, given a reason, that one of its sentinels was left. */
+static bool note(struct injector *injector, const char *name, const char *reason)
 {
-    for (struct slice method; slice_next(&methods, ',', &method);) {
-        method = slice_trim(method);
-        if (slice_equal_fold(method, SLICE("TRACE")) || slice_equal_fold(method, SLICE("TRACK")))
-            return true;
-    }
-    return false;
-}
-
-static bool is_trace(const struct inject_request *request)
-{
-    for (size_t i = 0; i < request->fields->count; i++) {
-        const struct field *field = &request->fields->items[i];
-        if (names_trace(field->value) && field_role_of(field->name) == FIELD_METHOD)
-            return true;
-    }
-    return names_trace(request->method);
-}
-
-static bool is_local(const struct host *host)
-{
-    return host->is_address ? address_is_loopback(&host->address) : host_is_localhost(host);
-}
-
-/* This and the next say why the secret may not go there, or are NULL if it may. */
-static const char *request_objection(const struct inject_request *request,
-                                     const struct credential *credential)
-{
-    bool exposed = !request->tls && !is_local(&request->destination->host);
-    if (!binding_covers(&credential->binding, request->destination))
-        return exposed && binding_names(&credential->binding, &request->destination->host)
-                   ? CLEARTEXT
-                   : NOT_BOUND;
-    if (exposed)
-        return CLEARTEXT;
-    return is_trace(request) ? TRACE_REQUEST : NULL;
-}
-
-static const struct claim *find_claim(const struct injector *injector, struct slice name)
-{
-    const struct claim *claim = injector->claims;
-    while (claim && !slice_equal_fold(claim->field.name, name))
-        claim = claim->next;
-    return claim;
-}
-
-static const char *field_objection(const struct injector *injector,
-                                   const struct credential *credential, struct slice name)
-{
-    const char *objection = request_objection(injector->request, credential);
-    if (objection)
-        return objection;
-    if (credential->header.len && !slice_equal_fold(credential->header, name))
-        return WRONG_FIELD;
-    if (field_role_of(name) != FIELD_ORDINARY)
-        return UNSAFE_FIELD;
-    const struct claim *claim = find_claim(injector, name);
-    return claim && claim->credential != credential ? FIELD_TAKEN : NULL;
-}
-
-/* Notes that the secret was injected or, given a reason, that one of its sentinels was left. */
-static bool note(struct injector *injector, const struct credential *credential, const char *reason)
-{
-    struct injection **place = &injector->outcomes;
-    while (*place && (*place)->name != credential->name.ptr)
+    struct injection **place = &injector->notes;
+    while (*place && (*place)->name != name)
         place = &(*place)->next;
     if (!*place) {
         *place = arena_alloc(injector->request->arena, sizeof **place);
         if (!*place)
             return false;
-        **place = (struct injection){.name = credential->name.ptr};
+        **place = (struct injection){.name = name};
     }
     (*place)->injected |= !reason;
     if (!(*place)->reason)
@@ -140,125 +100,335 @@ static bool note(struct injector *injector, const struct credential *credential,
     return true;
 }
 
-/* Copies the value, since a request may outlive the keyring. */
-static bool claim_field(struct injector *injector, const struct credential *credential,
-                        struct field *field)
+static bool hide(struct injector *injector, const struct credential *credential, struct slice text)
+{
+    if (credential->no_scrub || text.len < SECRET_SCRUBBED_LENGTH)
+        return true;
+    struct hidden_text **place = &injector->outcome->hidden;
+    for (; *place; place = &(*place)->next) {
+        if (slice_equal((*place)->text, text))
+            return true;
+    }
+    *place = arena_alloc(injector->request->arena, sizeof **place);
+    if (*place)
+        **place = (struct hidden_text){text};
+    return *place != NULL;
+}
+
+static bool gather_candidates(struct injector *injector)
+{
+    const struct inject_request *request = injector->request;
+    struct candidate **end = &injector->candidates;
+    for (const struct credential *each = injector->credentials; each; each = each->next) {
+        if (!is_bound(each, request->destination))
+            continue;
+        struct candidate *candidate = *end = arena_alloc(request->arena, sizeof *candidate);
+        if (!candidate)
+            return false;
+        *candidate = (struct candidate){each, objection_to_request(each, request)};
+        struct supply_view *view = &candidate->view;
+        candidate->state =
+            supply_read(each->supply, request->since, request->now, request->arena, view);
+        if (candidate->state == SUPPLY_NO_MEMORY || !hide(injector, each, view->value) ||
+            !hide(injector, each, view->previous) || !hide(injector, each, view->renewer))
+            return false;
+        if (!candidate->objection && candidate->state == SUPPLY_EMPTY)
+            candidate->objection = NO_LOGIN;
+        end = &candidate->next;
+    }
+    return true;
+}
+
+static struct claim *find_claim(const struct injector *injector, struct slice name)
+{
+    struct claim *claim = injector->claims;
+    while (claim && !slice_equal_fold(claim->name, name))
+        claim = claim->next;
+    return claim;
+}
+
+static bool add_claim(struct injector *injector, struct candidate *candidate, struct slice name,
+                      struct carrier carrier)
 {
     struct arena *arena = injector->request->arena;
     struct claim *claim = arena_alloc(arena, sizeof *claim);
-    if (!claim || !arena_keep(arena, &field->value))
+    if (!claim || (carrier.basic.len && !arena_keep(arena, &carrier.basic)))
         return false;
-    *claim = (struct claim){credential, *field, injector->claims};
-    injector->claims = claim;
-    return note(injector, credential, NULL);
-}
-
-static void substitute(struct injector *injector, const struct credential *credential,
-                       struct slice text, struct buf *out)
-{
-    for (size_t at; (at = slice_find(text, credential->placeholder)) != SIZE_MAX &&
-                    ++injector->replacements <= REPLACEMENT_LIMIT;) {
-        buf_append(out, slice_head(text, at));
-        buf_append(out, credential->value);
-        text = slice_skip(text, at + credential->placeholder.len);
-    }
-    buf_append(out, text);
-}
-
-static bool rewrite(struct injector *injector, const struct credential *credential,
-                    const struct carrier *carrier, struct field *field)
-{
-    AUTO_BUF struct buf basic = {.secret = true};
-    AUTO_BUF struct buf value = {.secret = true};
-    if (holds(carrier->basic, credential)) {
-        substitute(injector, credential, carrier->basic, &basic);
-        buf_append(&value, SLICE("Basic "));
-        base64_encode(&value, buf_slice(&basic));
-    } else if (credential->whole_field.len) {
-        injector->replacements++;
-        buf_append(&value, credential->whole_field);
-    } else {
-        substitute(injector, credential, carrier->sent.value, &value);
-    }
-    if (injector->replacements > REPLACEMENT_LIMIT)
-        return note(injector, credential, TOO_MANY);
-    struct field rewritten = {field->name, buf_slice(&value)};
-    if (basic.failed || value.failed || !claim_field(injector, credential, &rewritten))
-        return false;
-    *field = rewritten;
+    *claim = (struct claim){candidate, name, carrier};
+    *injector->claims_end = claim;
+    injector->claims_end = &claim->next;
     return true;
 }
 
-/* A global secret with the winner's placeholder is merely hidden by it. */
-static bool note_losers(struct injector *injector, const struct carrier *carrier,
-                        const struct credential *winner)
+static const char *objection_to(const struct injector *injector, const struct candidate *candidate,
+                                struct slice name)
 {
+    const char *objection = candidate->objection ? candidate->objection
+                                                 : objection_to_field(candidate->credential, name);
+    const struct claim *claim = objection ? NULL : find_claim(injector, name);
+    return claim && claim->candidate != candidate ? FIELD_TAKEN : objection;
+}
+
+static bool is_candidate_sentinel(const struct injector *injector, struct slice placeholder)
+{
+    for (const struct candidate *each = injector->candidates; each; each = each->next) {
+        if (slice_equal(each->credential->placeholder, placeholder))
+            return true;
+    }
+    return false;
+}
+
+/* Many services have one sentinel, so there it stands in for the name. */
+static bool note_unbound(struct injector *injector, const struct carrier *carrier)
+{
+    bool noted_shared = false;
     for (const struct credential *each = injector->credentials; each; each = each->next) {
-        if ((winner && slice_equal(winner->placeholder, each->placeholder)) ||
-            !carries(carrier, each))
+        if (!carries(carrier, each) || is_candidate_sentinel(injector, each->placeholder))
             continue;
-        const char *objection = field_objection(injector, each, carrier->sent.name);
-        if (!note(injector, each, objection ? objection : FIELD_TAKEN))
+        bool shared = slice_equal(each->placeholder, SLICE(SECRET_SHARED_SENTINEL)) &&
+                      !binding_names(&each->binding, &injector->request->destination->host);
+        if (!shared &&
+            !note(injector, each->name.ptr, objection_to_request(each, injector->request)))
+            return false;
+        noted_shared |= shared;
+    }
+    return !noted_shared || note(injector, SECRET_SHARED_SENTINEL, NO_SECRET);
+}
+
+/* The longest sentinel wins, since one may hold another, as "sk-proxy-managed" does. */
+static struct candidate *find_winner(const struct injector *injector, const struct carrier *carrier)
+{
+    struct candidate *winner = NULL;
+    for (struct candidate *each = injector->candidates; each; each = each->next) {
+        const struct slice placeholder = each->credential->placeholder;
+        bool better = !winner || (placeholder.len > winner->credential->placeholder.len &&
+                                  holds(placeholder, winner->credential));
+        if (better && carries(carrier, each->credential) &&
+            !objection_to(injector, each, carrier->field->name))
+            winner = each;
+    }
+    return winner;
+}
+
+static bool award(struct injector *injector, const struct carrier *carrier)
+{
+    struct candidate *winner = find_winner(injector, carrier);
+    for (struct candidate *each = injector->candidates; each; each = each->next) {
+        /* A secret with the winner's placeholder, or a part of it, is merely hidden by it. */
+        if (!carries(carrier, each->credential) ||
+            (winner && holds(winner->credential->placeholder, each->credential)))
+            continue;
+        const char *objection = objection_to(injector, each, carrier->field->name);
+        if (!note(injector, each->credential->name.ptr, objection ? objection : FIELD_TAKEN))
             return false;
     }
-    return true;
-}
-
-static bool replace_sentinel(struct injector *injector, const struct carrier *carrier,
-                             struct field *field)
-{
-    const struct credential *winner = NULL;
-    bool has_losers = false;
-    for (const struct credential *each = injector->credentials; each; each = each->next) {
-        if (!carries(carrier, each))
-            continue;
-        if (!winner && !field_objection(injector, each, field->name))
-            winner = each;
-        else
-            has_losers = true;
-    }
-    return (!winner || rewrite(injector, winner, carrier, field)) &&
-           (!has_losers || note_losers(injector, carrier, winner));
+    if (winner)
+        winner->answered = true;
+    return note_unbound(injector, carrier) &&
+           (!winner || add_claim(injector, winner, carrier->field->name, *carrier));
 }
 
 static bool visit_field(struct injector *injector, struct field *field)
 {
-    const struct slice scheme = SLICE("Basic ");
-    struct carrier carrier = {.sent = *field};
-    if (!slice_equal_fold(slice_head(field->value, scheme.len), scheme))
-        return replace_sentinel(injector, &carrier, field);
+    struct carrier carrier = {field};
+    if (!slice_equal_fold(slice_head(field->value, BASIC.len), BASIC))
+        return award(injector, &carrier);
     AUTO_BUF struct buf decoded = {.secret = true};
-    if (base64_decode(&decoded, slice_trim(slice_skip(field->value, scheme.len))))
+    if (base64_decode(&decoded, slice_trim(slice_skip(field->value, BASIC.len))))
         carrier.basic = buf_slice(&decoded);
-    return !decoded.failed && replace_sentinel(injector, &carrier, field);
+    return !decoded.failed && award(injector, &carrier);
 }
 
-static bool set_whole_fields(struct injector *injector)
+static bool visit_target(struct injector *injector)
 {
-    const struct inject_request *request = injector->request;
-    for (const struct credential *each = injector->credentials; each; each = each->next) {
-        if (!each->whole_field.len || find_claim(injector, each->header) ||
-            request_objection(request, each))
-            continue;
-        struct field field = {each->header, each->whole_field};
-        if (!arena_keep(request->arena, &field.name) || !claim_field(injector, each, &field))
-            return false;
-    }
-    for (const struct claim *claim = injector->claims; claim; claim = claim->next) {
-        if (claim->credential->whole_field.len &&
-            !fields_set(request->fields, request->arena, claim->field.name, claim->field.value))
+    for (const struct candidate *each = injector->candidates; each; each = each->next) {
+        if (holds(injector->request->target, each->credential) &&
+            !note(injector, each->credential->name.ptr, IN_TARGET))
             return false;
     }
     return true;
 }
 
-static struct injection *injected_first(struct injection *outcomes)
+/* Whether the request brings a sentinel of the same service, so that it has chosen between the API
+ * key and OAuth, or between two of the service's fields. */
+static bool is_service_answered(const struct injector *injector,
+                                const struct credential *credential)
+{
+    for (const struct candidate *each = injector->candidates; each; each = each->next) {
+        if (each->credential->kind != credential->kind && each->answered &&
+            slice_equal(each->credential->name, credential->name))
+            return true;
+    }
+    return false;
+}
+
+static bool is_key_claimed(const struct injector *injector, const struct credential *credential)
+{
+    for (const struct claim *claim = injector->claims; claim; claim = claim->next) {
+        if (slice_equal(claim->candidate->credential->name, credential->name))
+            return true;
+    }
+    return false;
+}
+
+static bool has_bearer(const struct fields *fields, struct slice name)
+{
+    const struct slice scheme = SLICE("Bearer ");
+    const struct field *field = fields_find(fields, name);
+    return field && slice_equal_fold(slice_head(field->value, scheme.len), scheme);
+}
+
+static bool sets_unasked(const struct injector *injector, const struct candidate *candidate)
+{
+    const struct credential *credential = candidate->credential;
+    if (candidate->objection || !credential_sets_field(credential) ||
+        credential->mode == MODE_SENTINEL || find_claim(injector, credential->header) ||
+        is_service_answered(injector, credential))
+        return false;
+    if (credential->kind == SECRET_OAUTH)
+        return !is_key_claimed(injector, credential);
+    return credential->kind != SECRET_REGISTRY ||
+           !has_bearer(injector->request->fields, credential->header);
+}
+
+static bool claim_whole_fields(struct injector *injector)
+{
+    for (struct candidate *each = injector->candidates; each; each = each->next) {
+        if (sets_unasked(injector, each) &&
+            !add_claim(injector, each, each->credential->header, (struct carrier){0}))
+            return false;
+    }
+    return true;
+}
+
+static bool is_claimed(const struct injector *injector, const struct field *field)
+{
+    const struct claim *claim = injector->claims;
+    while (claim && claim->carrier.field != field)
+        claim = claim->next;
+    return claim != NULL;
+}
+
+/* Origins take a credential in Authorization as well as in the secret's own field. */
+static bool brings_foreign(const struct injector *injector, const struct credential *credential)
+{
+    const struct fields *fields = injector->request->fields;
+    for (size_t i = 0; i < fields->count; i++) {
+        const struct field *field = &fields->items[i];
+        bool authenticates = slice_equal_fold(field->name, SLICE("authorization")) ||
+                             field_names_collide(field->name, credential->header);
+        if (authenticates && field->value.len && !is_claimed(injector, field) &&
+            !holds(field->value, credential))
+            return true;
+    }
+    return false;
+}
+
+static enum inject_status blame(struct injector *injector, const struct candidate *candidate,
+                                enum inject_status status, const char *reason)
+{
+    injector->outcome->culprit = candidate->credential;
+    injector->outcome->failure = reason;
+    return note(injector, candidate->credential->name.ptr, reason) ? status : INJECT_NO_MEMORY;
+}
+
+static enum inject_status check_claims(struct injector *injector)
+{
+    for (const struct candidate *each = injector->candidates; each; each = each->next) {
+        if (each->credential->mode == MODE_STRICT && !each->objection &&
+            brings_foreign(injector, each->credential))
+            return blame(injector, each, INJECT_REFUSED, FOREIGN);
+    }
+    for (const struct claim *claim = injector->claims; claim; claim = claim->next) {
+        const struct candidate *candidate = claim->candidate;
+        if (candidate->state == SUPPLY_FAILED)
+            return blame(injector, candidate, INJECT_FAILED, candidate->view.failure);
+        if (candidate->state == SUPPLY_DUE)
+            return blame(injector, candidate, INJECT_DUE, "its value had not been fetched yet");
+    }
+    return INJECT_DONE;
+}
+
+static void substitute(struct injector *injector, struct slice text, struct slice slot,
+                       struct slice value, struct buf *out)
+{
+    for (size_t at; (at = slice_find(text, slot)) != SIZE_MAX &&
+                    ++injector->replacements <= REPLACEMENT_LIMIT;) {
+        buf_append(out, slice_head(text, at));
+        buf_append(out, value);
+        text = slice_skip(text, at + slot.len);
+    }
+    buf_append(out, text);
+}
+
+/* Fills in `basic` if the field is to hold Basic credentials, and otherwise `out`. */
+static void compose(struct injector *injector, const struct claim *claim, struct buf *basic,
+                    struct buf *out)
+{
+    const struct credential *credential = claim->candidate->credential;
+    const struct slice value = claim->candidate->view.value;
+    if (holds(claim->carrier.basic, credential)) {
+        substitute(injector, claim->carrier.basic, credential->placeholder, value, basic);
+    } else if (credential->username.len) {
+        buf_append(basic, credential->username);
+        buf_append_byte(basic, ':');
+        buf_append(basic, value);
+    } else if (credential->format.len) {
+        substitute(injector, credential->format, SLICE(FORMAT_SLOT), value, out);
+    } else {
+        substitute(injector, claim->carrier.field->value, credential->placeholder, value, out);
+    }
+}
+
+static bool fill(struct injector *injector, struct claim *claim)
+{
+    const struct credential *credential = claim->candidate->credential;
+    AUTO_BUF struct buf basic = {.secret = true};
+    AUTO_BUF struct buf value = {.secret = true};
+    compose(injector, claim, &basic, &value);
+    if (injector->replacements > REPLACEMENT_LIMIT)
+        return note(injector, credential->name.ptr, TOO_MANY);
+    if (buf_len(&basic)) {
+        buf_append(&value, BASIC);
+        base64_encode(&value, buf_slice(&basic));
+    }
+    claim->value = buf_slice(&value);
+    if (basic.failed || value.failed || !arena_keep(injector->request->arena, &claim->value))
+        return false;
+    if (claim->carrier.field)
+        *claim->carrier.field = (struct field){claim->name, claim->value, .sensitive = true};
+    bool scrubbed = buf_len(&basic) && claim->candidate->view.value.len >= SECRET_SCRUBBED_LENGTH;
+    return (!scrubbed || hide(injector, credential, slice_skip(claim->value, BASIC.len))) &&
+           note(injector, credential->name.ptr, NULL);
+}
+
+/* Names are copied, since a request may outlive the keyring. */
+static bool write_fields(struct injector *injector)
+{
+    const struct inject_request *request = injector->request;
+    for (struct claim *claim = injector->claims; claim; claim = claim->next) {
+        if (!fill(injector, claim))
+            return false;
+    }
+    /* From here on the fields move. */
+    for (struct claim *claim = injector->claims; claim; claim = claim->next) {
+        if (!claim->value.len || !credential_sets_field(claim->candidate->credential))
+            continue;
+        if (!arena_keep(request->arena, &claim->name) ||
+            !fields_set(request->fields, request->arena, claim->name, claim->value))
+            return false;
+        fields_find(request->fields, claim->name)->sensitive = true;
+    }
+    return true;
+}
+
+static struct injection *injected_first(struct injection *notes)
 {
     struct injection *injected = NULL;
     struct injection *others = NULL;
     struct injection **injected_end = &injected;
     struct injection **others_end = &others;
-    for (struct injection *each = outcomes; each; each = each->next) {
+    for (struct injection *each = notes; each; each = each->next) {
         struct injection ***end = each->injected ? &injected_end : &others_end;
         **end = each;
         *end = &each->next;
@@ -268,20 +438,31 @@ static struct injection *injected_first(struct injection *outcomes)
     return injected;
 }
 
-bool inject(const struct keyring *keyring, const struct inject_request *request,
-            struct injection *outcome)
+static enum inject_status run(struct injector *injector)
 {
-    struct injector injector = {request, keyring_credentials(keyring, request->sandbox)};
-    *outcome = (struct injection){0};
-    if (!injector.credentials)
-        return true;
-    for (size_t i = 0; i < request->fields->count; i++) {
-        if (!visit_field(&injector, &request->fields->items[i]))
-            return false;
+    struct fields *fields = injector->request->fields;
+    if (!gather_candidates(injector))
+        return INJECT_NO_MEMORY;
+    for (size_t i = 0; i < fields->count; i++) {
+        if (!visit_field(injector, &fields->items[i]))
+            return INJECT_NO_MEMORY;
     }
-    if (!set_whole_fields(&injector))
-        return false;
-    if (injector.outcomes)
-        *outcome = *injected_first(injector.outcomes);
-    return true;
+    if (!visit_target(injector) || !claim_whole_fields(injector))
+        return INJECT_NO_MEMORY;
+    enum inject_status status = check_claims(injector);
+    return status == INJECT_DONE && !write_fields(injector) ? INJECT_NO_MEMORY : status;
+}
+
+enum inject_status inject(const struct keyring *keyring, const struct inject_request *request,
+                          struct inject_outcome *outcome)
+{
+    struct injector injector = {request, outcome, keyring_credentials(keyring, request->sandbox)};
+    injector.claims_end = &injector.claims;
+    *outcome = (struct inject_outcome){0};
+    if (!injector.credentials)
+        return INJECT_DONE;
+    enum inject_status status = run(&injector);
+    if (injector.notes)
+        outcome->noted = *injected_first(injector.notes);
+    return status;
 }

@@ -38,19 +38,6 @@ static struct slice keep(struct keyring *keyring, struct slice text)
     return (struct slice){copy, text.len};
 }
 
-static struct slice keep_formatted(struct keyring *keyring, struct slice format, struct slice value)
-{
-    size_t slot = slice_find(format, SLICE(FORMAT_SLOT));
-    if (slot == SIZE_MAX)
-        return (struct slice){0};
-    AUTO_BUF struct buf text = {.secret = true};
-    buf_append(&text, slice_head(format, slot));
-    buf_append(&text, value);
-    buf_append(&text, slice_skip(format, slot + strlen(FORMAT_SLOT)));
-    INVARIANT(!text.failed);
-    return keep(keyring, buf_slice(&text));
-}
-
 static struct scope *find_scope(const struct keyring *keyring, const char *sandbox)
 {
     struct table_entry *entry = table_find(&keyring->sandboxes, slice_of(sandbox));
@@ -78,9 +65,9 @@ static bool add_credential(struct keyring *keyring, const struct secret_terms *t
     *credential = (struct credential){
         .name = keep(keyring, slice_of(secret_name(terms))),
         .placeholder = keep(keyring, slice_of(terms->placeholder)),
-        .value = keep(keyring, value),
+        .supply = supply_new(&(struct source){SOURCE_VALUE, secret_name(terms), value}),
         .header = keep(keyring, slice_of(terms->header)),
-        .whole_field = keep_formatted(keyring, slice_of(terms->format), value),
+        .format = keep(keyring, slice_of(terms->format)),
         .next = scope->credentials,
     };
     scope->credentials = credential;
@@ -121,8 +108,10 @@ struct keyring *keyring_ref(struct keyring *keyring)
 
 static void free_bindings(struct scope *scope, const struct credential *end)
 {
-    for (struct credential *each = scope->credentials; each != end; each = each->next)
+    for (struct credential *each = scope->credentials; each != end; each = each->next) {
         binding_free(&each->binding);
+        supply_unref(each->supply);
+    }
 }
 
 void keyring_unref(struct keyring *keyring)

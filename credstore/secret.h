@@ -4,6 +4,27 @@
 #include "common/db.h"
 #include "common/json.h"
 
+/* In order of precedence. A kit's credential counts as a service's, and comes first. */
+enum secret_kind {
+    SECRET_CUSTOM,
+    SECRET_SERVICE,
+    SECRET_OAUTH,
+    SECRET_REGISTRY,
+};
+
+/* When a secret that sets a whole field does so. */
+enum secret_mode {
+    MODE_ALWAYS,
+    MODE_SENTINEL, /* only where the field holds its sentinel */
+    MODE_STRICT,   /* always, and a request that brings another credential is refused */
+};
+
+/* The sentinel of every service but GitHub's. */
+#define SECRET_SHARED_SENTINEL "proxy-managed"
+
+/* A shorter value would be masked all over an innocent response. */
+#define SECRET_SCRUBBED_LENGTH 8
+
 /* All that decides where a value goes. The value is encrypted with these as associated data, so
  * editing a row cannot send it elsewhere. */
 struct secret_terms {

@@ -12,6 +12,7 @@ static const struct {
     [TROUBLE_BAD_REQUEST] = {400, "http_request_error"},
     [TROUBLE_GUEST_GONE] = {400, "http_request_error"},
     [TROUBLE_DENIED] = {403, "http_request_denied"},
+    [TROUBLE_SECRET] = {502, "proxy_configuration_error"},
     [TROUBLE_DNS] = {502, "dns_error"},
     [TROUBLE_DNS_TIMEOUT] = {504, "dns_timeout"},
     [TROUBLE_REFUSED] = {502, "connection_refused"},

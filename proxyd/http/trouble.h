@@ -9,6 +9,7 @@ enum trouble_kind {
     TROUBLE_BAD_REQUEST,
     TROUBLE_GUEST_GONE,
     TROUBLE_DENIED, /* after it had begun */
+    TROUBLE_SECRET, /* its value cannot be had, or cannot be kept from the guest */
     TROUBLE_DNS,
     TROUBLE_DNS_TIMEOUT,
     TROUBLE_REFUSED,

@@ -27,6 +27,7 @@ void exchange_let_go(struct exchange *self, const struct trouble *trouble)
 {
     exchange_record_lookup(self);
     link_remove(&self->lookup.link);
+    supply_wait_cancel(&self->supply_wait);
     link_remove(&self->receipt.link);
     claim_cancel(&self->claim);
     stream_close(&self->upstream, trouble);

@@ -1,6 +1,7 @@
 /* One inspected request, from its head to the end of its response, whatever protocols carry it.
  *
  *     exchange_decide.c  judge -> pool or resolve -> inject -> record -> dial
+ *     exchange_secrets.c the injecting, and the wait for a secret's value
  *     exchange.c         then pass the events each way, and end it
  */
 #pragma once

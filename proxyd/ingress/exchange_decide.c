@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "common/text.h"
+#include "credstore/credential.h"
 #include "proxyd/ingress/exchange_private.h"
 
 /* How long a pooled connection may have been idle for a request that cannot be sent twice, when the
@@ -64,9 +65,10 @@ static void record_request(struct exchange *self, struct verdict verdict,
 
 void exchange_record_lookup(struct exchange *self)
 {
-    if (!link_is_listed(&self->lookup.link) || self->admitted)
+    if ((!link_is_listed(&self->lookup.link) && !self->supply_wait.supply) || self->admitted)
         return;
     link_remove(&self->lookup.link);
+    supply_wait_cancel(&self->supply_wait);
     record_request(self, (struct verdict){.allowed = true}, NULL);
 }
 
@@ -158,46 +160,50 @@ static void on_recorded(struct receipt *receipt, const struct trouble *trouble)
     }
 }
 
-/* Policy goes on judging the guest's own fields, so credentials go into a copy. */
-static bool inject_credentials(struct exchange *self, struct injection *outcome)
+static void refuse_credential(struct exchange *self, const struct inject_outcome *outcome)
 {
-    const struct fields *fields = &self->head.fields;
-    struct field *copy = arena_alloc(&self->arena, (fields->count + 1) * sizeof *copy);
-    if (!copy)
-        return false;
-    if (fields->count)
-        memcpy(copy, fields->items, fields->count * sizeof *copy);
-    self->outgoing = (struct fields){copy, fields->count, fields->count + 1};
-    const struct inject_request request = {
-        .sandbox = self->client->sandbox->name,
-        .destination = &self->destination,
-        .tls = self->tls,
-        .method = self->head.method,
-        .fields = &self->outgoing,
-        .arena = &self->arena,
-    };
-    if (!inject(self->client->ingress->generation->keyring, &request, outcome))
-        return false;
-    for (size_t i = 0; outcome->injected && i < self->outgoing.count; i++) {
-        struct field *field = &self->outgoing.items[i];
-        field->sensitive |= i >= fields->count || field->value.ptr != fields->items[i].value.ptr;
-    }
-    return true;
+    char detail[512];
+    (void)snprintf(detail, sizeof detail,
+                   "the request brings a credential of its own, and the mode of the secret %s is "
+                   "strict; send its sentinel, or no credential",
+                   outcome->culprit->name.ptr);
+    const struct verdict verdict = {.kind = DENY_MISMATCH, .detail = detail};
+    const struct http_question request = http_question_of(self);
+    struct ruling ruling = ruling_on(self->client, &self->destination, verdict);
+    ruling.request = &request;
+    record_request(self, verdict, &outcome->noted);
+    struct reply reply = reply_for_denial(&ruling, reply_wants_json(&self->head));
+    exchange_reply(self, &reply);
 }
 
 static void admit(struct exchange *self, struct verdict verdict)
 {
-    struct injection injection = {0};
+    struct inject_outcome outcome;
+    struct trouble trouble;
     self->observed = verdict.observed;
-    if (verdict.observed) {
-        self->outgoing = self->head.fields; /* what no rule allows gets no secret */
-    } else if (!inject_credentials(self, &injection)) {
+    switch (exchange_inject(self, &outcome)) {
+    case INJECT_DONE:
+        record_request(self, verdict, &outcome.noted);
+        self->admitted = true;
+        recorder_await(self->client->ingress, &self->receipt);
+        break;
+    case INJECT_DUE:
+        exchange_let_go(self, NULL);
+        exchange_await_secret(self, outcome.culprit);
+        break;
+    case INJECT_FAILED:
+        record_request(self, verdict, &outcome.noted);
+        trouble = trouble_of(TROUBLE_SECRET, "the secret %s is not available: %s",
+                             outcome.culprit->name.ptr, outcome.failure);
+        exchange_fail(self, &trouble);
+        break;
+    case INJECT_REFUSED:
+        refuse_credential(self, &outcome);
+        break;
+    case INJECT_NO_MEMORY:
         exchange_fail_for_memory(self);
-        return;
+        break;
     }
-    record_request(self, verdict, &injection);
-    self->admitted = true;
-    recorder_await(self->client->ingress, &self->receipt);
 }
 
 static struct verdict judge_route(const struct exchange *self, struct addresses *addresses)
@@ -246,6 +252,13 @@ static void route(struct exchange *self, struct verdict verdict)
         loop_count(client->ingress->loop, COUNT_REUSES);
         admit(self, verdict);
     }
+}
+
+/* A review would have ended it if it had been denied meanwhile. */
+static void on_supplied(struct supply_wait *wait)
+{
+    struct exchange *self = CONTAINER_OF(wait, struct exchange, supply_wait);
+    route(self, judge_request(self));
 }
 
 /* Case, a final dot and the scheme's own port make no difference. */
@@ -330,6 +343,7 @@ void exchange_decide(struct exchange *self)
 {
     self->lookup.done = on_resolved;
     self->receipt.done = on_recorded;
+    self->supply_wait.done = on_supplied;
     if (http_method_is(&self->head, "CONNECT")) {
         deny_request(self, (struct verdict){
                                .kind = DENY_UNINSPECTABLE,
@@ -372,6 +386,9 @@ void exchange_review(struct exchange *self, bool secrets_changed)
         deny_connection(self, verdict, passed.items);
     } else if (self->sent) {
         self->replayable &= !secrets_changed; /* its fields hold the old ones */
+    } else if (self->supply_wait.supply && secrets_changed) {
+        supply_wait_cancel(&self->supply_wait);
+        route(self, judge_request(self));
     } else if (self->admitted && (secrets_changed || passed.count != self->addresses.count)) {
         exchange_let_go(self, NULL);
         self->admitted = false;

@@ -5,6 +5,7 @@
 #include "proxyd/ingress/exchange.h"
 #include "proxyd/ingress/recorder.h"
 #include "proxyd/ingress/reply.h"
+#include "proxyd/ingress/supply_wait.h"
 
 /* It lives in its own arena. */
 struct exchange {
@@ -23,6 +24,7 @@ struct exchange {
     /* On the way to an origin. */
     struct lookup lookup;
     struct addresses addresses; /* to be dialled, or the one that is in use */
+    struct supply_wait supply_wait;
     struct receipt receipt;
     struct origin *origin;
     struct claim claim;
@@ -47,8 +49,15 @@ void exchange_decide(struct exchange *self);
 void exchange_retry(struct exchange *self);
 void exchange_review(struct exchange *self, bool secrets_changed);
 
-/* For one that ends while its name is with DNS, since a name can carry data. */
+/* For one that ends after its name has gone to DNS, since a name can carry data. */
 void exchange_record_lookup(struct exchange *self);
+
+/* exchange_secrets.c */
+MUST_CHECK enum inject_status exchange_inject(struct exchange *self,
+                                              struct inject_outcome *outcome);
+
+/* Has the credential's supply fetched, unless that is under way, and waits in `supply_wait`. */
+void exchange_await_secret(struct exchange *self, const struct credential *credential);
 
 /* exchange.c */
 void exchange_send(struct exchange *self);

@@ -1,0 +1,9 @@
+/* Why a secret may not go somewhere, for the files of this module. Each is NULL if it may. */
+#pragma once
+
+#include "credstore/credential.h"
+#include "credstore/inject.h"
+
+const char *objection_to_request(const struct credential *credential,
+                                 const struct inject_request *request);
+const char *objection_to_field(const struct credential *credential, struct slice name);

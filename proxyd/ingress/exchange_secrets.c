@@ -1,0 +1,34 @@
+#include "credstore/credential.h"
+#include "proxyd/ingress/exchange_private.h"
+
+/* Policy goes on judging the guest's own fields, so credentials go into a copy. */
+enum inject_status exchange_inject(struct exchange *self, struct inject_outcome *outcome)
+{
+    const struct ingress *ingress = self->client->ingress;
+    const struct fields *fields = &self->head.fields;
+    const size_t capacity = fields->count + 2;
+    struct field *copy = arena_alloc(&self->arena, capacity * sizeof *copy);
+    if (!copy)
+        return INJECT_NO_MEMORY;
+    if (fields->count)
+        memcpy(copy, fields->items, fields->count * sizeof *copy);
+    self->outgoing = (struct fields){copy, fields->count, capacity};
+    const struct inject_request request = {
+        .sandbox = self->client->sandbox->name,
+        .destination = &self->destination,
+        .tls = self->tls,
+        .method = self->head.method,
+        .fields = &self->outgoing,
+        .arena = &self->arena,
+        .target = self->head.target,
+        .observed = self->observed,
+        .since = self->started,
+        .now = ingress->loop->now,
+    };
+    return inject(ingress->generation->keyring, &request, outcome);
+}
+
+void exchange_await_secret(struct exchange *self, const struct credential *credential)
+{
+    supply_wait_start(&self->supply_wait, self->client->ingress->loop, credential->supply);
+}
