@@ -4,55 +4,14 @@
 
 #include "common/base64.h"
 #include "credstore/field_names.h"
+#include "credstore/injector.h"
 #include "credstore/oauth.h"
-#include "credstore/objection.h"
-
-/* Per request, so that a guest cannot grow a head by repeating a placeholder. */
-#define REPLACEMENT_LIMIT 32
 
 #define FIELD_TAKEN "another secret took the field"
-#define TOO_MANY "the request repeats placeholders too often"
 #define IN_TARGET "the placeholder is in the URL, which is never rewritten"
 #define NO_LOGIN "nobody has logged in to the service from this sandbox"
 #define NO_SECRET "no stored secret with this sentinel is bound to this host and port"
 #define FOREIGN "the secret's mode is strict, and the request brings another credential"
-
-#define BASIC SLICE("Basic ")
-
-/* A secret that is bound to the destination. */
-struct candidate {
-    const struct credential *credential;
-    const char *objection; /* to this request, or NULL */
-    enum supply_state state;
-    struct supply_view view;
-    bool answered; /* the request brings its sentinel */
-    struct candidate *next;
-};
-
-/* A field as the guest sent it. */
-struct carrier {
-    struct field *field; /* NULL if the guest sent none */
-    struct slice basic;  /* "user:password", if it holds Basic credentials */
-};
-
-/* A field that a secret is to go into. */
-struct claim {
-    struct candidate *candidate;
-    struct slice name;
-    struct carrier carrier;
-    struct slice value;
-    struct claim *next;
-};
-
-struct injector {
-    const struct inject_request *request;
-    struct inject_outcome *outcome;
-    const struct credential *credentials;
-    struct candidate *candidates;
-    struct claim *claims, **claims_end;
-    struct injection *notes;
-    size_t replacements;
-};
 
 static bool is_bound(const struct credential *credential, const struct destination *destination)
 {
@@ -71,48 +30,10 @@ bool inject_is_bound(const struct keyring *keyring, const char *sandbox,
     return false;
 }
 
-static bool holds(struct slice text, const struct credential *credential)
-{
-    return credential->placeholder.len && text.len >= credential->placeholder.len &&
-           slice_find(text, credential->placeholder) != SIZE_MAX;
-}
-
 static bool carries(const struct carrier *carrier, const struct credential *credential)
 {
-    return holds(carrier->field->value, credential) || holds(carrier->basic, credential);
-}
-
-/* Notes that a secret was injected or, given a reason, that one of its sentinels was left. */
-static bool note(struct injector *injector, const char *name, const char *reason)
-{
-    struct injection **place = &injector->notes;
-    while (*place && (*place)->name != name)
-        place = &(*place)->next;
-    if (!*place) {
-        *place = arena_alloc(injector->request->arena, sizeof **place);
-        if (!*place)
-            return false;
-        **place = (struct injection){.name = name};
-    }
-    (*place)->injected |= !reason;
-    if (!(*place)->reason)
-        (*place)->reason = reason;
-    return true;
-}
-
-static bool hide(struct injector *injector, const struct credential *credential, struct slice text)
-{
-    if (credential->no_scrub || text.len < SECRET_SCRUBBED_LENGTH)
-        return true;
-    struct hidden_text **place = &injector->outcome->hidden;
-    for (; *place; place = &(*place)->next) {
-        if (slice_equal((*place)->text, text))
-            return true;
-    }
-    *place = arena_alloc(injector->request->arena, sizeof **place);
-    if (*place)
-        **place = (struct hidden_text){text};
-    return *place != NULL;
+    return holds_sentinel(carrier->field->value, credential) ||
+           holds_sentinel(carrier->basic, credential);
 }
 
 static bool gather_candidates(struct injector *injector)
@@ -129,8 +50,9 @@ static bool gather_candidates(struct injector *injector)
         struct supply_view *view = &candidate->view;
         candidate->state =
             supply_read(each->supply, request->since, request->now, request->arena, view);
-        if (candidate->state == SUPPLY_NO_MEMORY || !hide(injector, each, view->value) ||
-            !hide(injector, each, view->previous) || !hide(injector, each, view->renewer))
+        if (candidate->state == SUPPLY_NO_MEMORY || !injector_hide(injector, each, view->value) ||
+            !injector_hide(injector, each, view->previous) ||
+            !injector_hide(injector, each, view->renewer))
             return false;
         if (!candidate->objection && candidate->state == SUPPLY_EMPTY)
             candidate->objection = NO_LOGIN;
@@ -188,11 +110,11 @@ static bool note_unbound(struct injector *injector, const struct carrier *carrie
         bool shared = slice_equal(each->placeholder, SLICE(SECRET_SHARED_SENTINEL)) &&
                       !binding_names(&each->binding, &injector->request->destination->host);
         if (!shared &&
-            !note(injector, each->name.ptr, objection_to_request(each, injector->request)))
+            !injector_note(injector, each->name.ptr, objection_to_request(each, injector->request)))
             return false;
         noted_shared |= shared;
     }
-    return !noted_shared || note(injector, SECRET_SHARED_SENTINEL, NO_SECRET);
+    return !noted_shared || injector_note(injector, SECRET_SHARED_SENTINEL, NO_SECRET);
 }
 
 /* The longest sentinel wins, since one may hold another, as "sk-proxy-managed" does. */
@@ -202,7 +124,7 @@ static struct candidate *find_winner(const struct injector *injector, const stru
     for (struct candidate *each = injector->candidates; each; each = each->next) {
         const struct slice placeholder = each->credential->placeholder;
         bool better = !winner || (placeholder.len > winner->credential->placeholder.len &&
-                                  holds(placeholder, winner->credential));
+                                  holds_sentinel(placeholder, winner->credential));
         if (better && carries(carrier, each->credential) &&
             !objection_to(injector, each, carrier->field->name))
             winner = each;
@@ -216,10 +138,11 @@ static bool award(struct injector *injector, const struct carrier *carrier)
     for (struct candidate *each = injector->candidates; each; each = each->next) {
         /* A secret with the winner's placeholder, or a part of it, is merely hidden by it. */
         if (!carries(carrier, each->credential) ||
-            (winner && holds(winner->credential->placeholder, each->credential)))
+            (winner && holds_sentinel(winner->credential->placeholder, each->credential)))
             continue;
         const char *objection = objection_to(injector, each, carrier->field->name);
-        if (!note(injector, each->credential->name.ptr, objection ? objection : FIELD_TAKEN))
+        if (!injector_note(injector, each->credential->name.ptr,
+                           objection ? objection : FIELD_TAKEN))
             return false;
     }
     if (winner)
@@ -231,10 +154,10 @@ static bool award(struct injector *injector, const struct carrier *carrier)
 static bool visit_field(struct injector *injector, struct field *field)
 {
     struct carrier carrier = {field};
-    if (!slice_equal_fold(slice_head(field->value, BASIC.len), BASIC))
+    if (!slice_equal_fold(slice_head(field->value, BASIC_SCHEME.len), BASIC_SCHEME))
         return award(injector, &carrier);
     AUTO_BUF struct buf decoded = {.secret = true};
-    if (base64_decode(&decoded, slice_trim(slice_skip(field->value, BASIC.len))))
+    if (base64_decode(&decoded, slice_trim(slice_skip(field->value, BASIC_SCHEME.len))))
         carrier.basic = buf_slice(&decoded);
     return !decoded.failed && award(injector, &carrier);
 }
@@ -242,8 +165,8 @@ static bool visit_field(struct injector *injector, struct field *field)
 static bool visit_target(struct injector *injector)
 {
     for (const struct candidate *each = injector->candidates; each; each = each->next) {
-        if (holds(injector->request->target, each->credential) &&
-            !note(injector, each->credential->name.ptr, IN_TARGET))
+        if (holds_sentinel(injector->request->target, each->credential) &&
+            !injector_note(injector, each->credential->name.ptr, IN_TARGET))
             return false;
     }
     return true;
@@ -309,6 +232,15 @@ static bool is_claimed(const struct injector *injector, const struct field *fiel
     return claim != NULL;
 }
 
+/* After any scheme. */
+static bool is_only_sentinel(struct slice value, const struct credential *credential)
+{
+    struct slice scheme;
+    struct slice rest;
+    return slice_equal(slice_cut(value, ' ', &scheme, &rest) ? rest : value,
+                       credential->placeholder);
+}
+
 /* Origins take a credential in Authorization as well as in the secret's own field. */
 static bool brings_foreign(const struct injector *injector, const struct credential *credential)
 {
@@ -318,7 +250,7 @@ static bool brings_foreign(const struct injector *injector, const struct credent
         bool authenticates = slice_equal_fold(field->name, SLICE("authorization")) ||
                              field_names_collide(field->name, credential->header);
         if (authenticates && field->value.len && !is_claimed(injector, field) &&
-            !holds(field->value, credential))
+            !is_only_sentinel(field->value, credential))
             return true;
     }
     return false;
@@ -329,7 +261,8 @@ static enum inject_status blame(struct injector *injector, const struct candidat
 {
     injector->outcome->culprit = candidate->credential;
     injector->outcome->failure = reason;
-    return note(injector, candidate->credential->name.ptr, reason) ? status : INJECT_NO_MEMORY;
+    return injector_note(injector, candidate->credential->name.ptr, reason) ? status
+                                                                            : INJECT_NO_MEMORY;
 }
 
 static enum inject_status check_claims(struct injector *injector)
@@ -347,79 +280,6 @@ static enum inject_status check_claims(struct injector *injector)
             return blame(injector, candidate, INJECT_DUE, "its value had not been fetched yet");
     }
     return INJECT_DONE;
-}
-
-static void substitute(struct injector *injector, struct slice text, struct slice slot,
-                       struct slice value, struct buf *out)
-{
-    for (size_t at; (at = slice_find(text, slot)) != SIZE_MAX &&
-                    ++injector->replacements <= REPLACEMENT_LIMIT;) {
-        buf_append(out, slice_head(text, at));
-        buf_append(out, value);
-        text = slice_skip(text, at + slot.len);
-    }
-    buf_append(out, text);
-}
-
-/* Fills in `basic` if the field is to hold Basic credentials, and otherwise `out`. */
-static void compose(struct injector *injector, const struct claim *claim, struct buf *basic,
-                    struct buf *out)
-{
-    const struct credential *credential = claim->candidate->credential;
-    const struct slice value = claim->candidate->view.value;
-    if (holds(claim->carrier.basic, credential)) {
-        substitute(injector, claim->carrier.basic, credential->placeholder, value, basic);
-    } else if (credential->username.len) {
-        buf_append(basic, credential->username);
-        buf_append_byte(basic, ':');
-        buf_append(basic, value);
-    } else if (credential->format.len) {
-        substitute(injector, credential->format, SLICE(FORMAT_SLOT), value, out);
-    } else {
-        substitute(injector, claim->carrier.field->value, credential->placeholder, value, out);
-    }
-}
-
-static bool fill(struct injector *injector, struct claim *claim)
-{
-    const struct credential *credential = claim->candidate->credential;
-    AUTO_BUF struct buf basic = {.secret = true};
-    AUTO_BUF struct buf value = {.secret = true};
-    compose(injector, claim, &basic, &value);
-    if (injector->replacements > REPLACEMENT_LIMIT)
-        return note(injector, credential->name.ptr, TOO_MANY);
-    if (buf_len(&basic)) {
-        buf_append(&value, BASIC);
-        base64_encode(&value, buf_slice(&basic));
-    }
-    claim->value = buf_slice(&value);
-    if (basic.failed || value.failed || !arena_keep(injector->request->arena, &claim->value))
-        return false;
-    if (claim->carrier.field)
-        *claim->carrier.field = (struct field){claim->name, claim->value, .sensitive = true};
-    bool scrubbed = buf_len(&basic) && claim->candidate->view.value.len >= SECRET_SCRUBBED_LENGTH;
-    return (!scrubbed || hide(injector, credential, slice_skip(claim->value, BASIC.len))) &&
-           note(injector, credential->name.ptr, NULL);
-}
-
-/* Names are copied, since a request may outlive the keyring. */
-static bool write_fields(struct injector *injector)
-{
-    const struct inject_request *request = injector->request;
-    for (struct claim *claim = injector->claims; claim; claim = claim->next) {
-        if (!fill(injector, claim))
-            return false;
-    }
-    /* From here on the fields move. */
-    for (struct claim *claim = injector->claims; claim; claim = claim->next) {
-        if (!claim->value.len || !credential_sets_field(claim->candidate->credential))
-            continue;
-        if (!arena_keep(request->arena, &claim->name) ||
-            !fields_set(request->fields, request->arena, claim->name, claim->value))
-            return false;
-        fields_find(request->fields, claim->name)->sensitive = true;
-    }
-    return true;
 }
 
 static struct injection *injected_first(struct injection *notes)
@@ -450,7 +310,7 @@ static enum inject_status run(struct injector *injector)
     if (!visit_target(injector) || !claim_whole_fields(injector))
         return INJECT_NO_MEMORY;
     enum inject_status status = check_claims(injector);
-    return status == INJECT_DONE && !write_fields(injector) ? INJECT_NO_MEMORY : status;
+    return status == INJECT_DONE && !injector_write_fields(injector) ? INJECT_NO_MEMORY : status;
 }
 
 enum inject_status inject(const struct keyring *keyring, const struct inject_request *request,
