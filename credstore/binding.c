@@ -7,7 +7,8 @@
 #include "credstore/secret.h"
 
 enum {
-    DEFAULT_PORT = 443,
+    TLS_PORT = 443,
+    CLEARTEXT_PORT = 80,
     RESOURCE_LIMIT = 256,
 };
 
@@ -66,19 +67,39 @@ bool binding_canonicalise(const json_t *hosts, struct buf *out, struct error *er
                              "api.example.com");
 }
 
-bool binding_parse(const char *hosts, struct binding *binding, struct error *err)
+static void add(struct binding *binding, const struct resource *resource)
+{
+    binding->resources = xgrow(binding->resources, binding->count, sizeof *resource);
+    binding->resources[binding->count++] = *resource;
+}
+
+static bool parse(const char *hosts, bool cleartext, struct binding *binding, struct error *err)
 {
     struct slice rest = slice_of(hosts);
     for (struct slice text; slice_next(&rest, HOST_SEPARATOR, &text);) {
         struct resource resource;
         if (!resource_parse(text, &resource, err))
             return false;
-        if (!resource.has_port && !resource_is_localhost(&resource))
-            resource.first_port = resource.last_port = DEFAULT_PORT;
-        binding->resources = xgrow(binding->resources, binding->count, sizeof resource);
-        binding->resources[binding->count++] = resource;
+        bool takes_default = !resource.has_port && !resource_is_localhost(&resource);
+        if (takes_default)
+            resource.first_port = resource.last_port = TLS_PORT;
+        add(binding, &resource);
+        if (takes_default && cleartext) {
+            resource.first_port = resource.last_port = CLEARTEXT_PORT;
+            add(binding, &resource);
+        }
     }
     return true;
+}
+
+bool binding_parse(const char *hosts, struct binding *binding, struct error *err)
+{
+    return parse(hosts, false, binding, err);
+}
+
+bool binding_parse_cleartext(const char *hosts, struct binding *binding, struct error *err)
+{
+    return parse(hosts, true, binding, err);
 }
 
 void binding_free(struct binding *binding)

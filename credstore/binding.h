@@ -13,8 +13,12 @@ struct binding {
  * the form that the store keeps. */
 MUST_CHECK bool binding_canonicalise(const json_t *hosts, struct buf *out, struct error *err);
 
-/* Reads that form into a zeroed binding. Free it whatever the result. */
+/* Reads that form into a zeroed binding, or adds it to one. Free it whatever the result. */
 MUST_CHECK bool binding_parse(const char *hosts, struct binding *binding, struct error *err);
+
+/* The same, but a host without a port covers port 80 as well. */
+MUST_CHECK bool binding_parse_cleartext(const char *hosts, struct binding *binding,
+                                        struct error *err);
 void binding_free(struct binding *binding);
 
 bool binding_covers(const struct binding *binding, const struct destination *destination);

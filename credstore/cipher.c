@@ -1,5 +1,6 @@
 #include "credstore/cipher.h"
 
+#include <inttypes.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
@@ -71,8 +72,8 @@ void cipher_close(struct cipher *cipher)
 static bool bind_terms(EVP_CIPHER_CTX *context, const struct secret_terms *terms)
 {
     const char *const parts[] = {
-        "custom",   terms->sandbox, terms->placeholder, terms->hosts,
-        terms->env, terms->header,  terms->format,
+        terms->sandbox, terms->name,   terms->hosts,  terms->placeholder, terms->env,
+        terms->path,    terms->header, terms->format, terms->username,    terms->auth_endpoint,
     };
     AUTO_BUF struct buf text = {0};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
@@ -80,6 +81,8 @@ static bool bind_terms(EVP_CIPHER_CTX *context, const struct secret_terms *terms
         buf_append_string(&text, parts[i]);
         buf_append_byte(&text, '\0');
     }
+    buf_printf(&text, "%d %d %d %" PRId64 " %d %d", terms->kind, terms->mode, terms->source,
+               terms->refresh, terms->allow_cleartext, terms->no_scrub);
     int length = 0;
     return !text.failed &&
            EVP_CipherUpdate(context, NULL, &length, (const uint8_t *)buf_slice(&text).ptr,

@@ -6,8 +6,8 @@
 #include "common/alloc.h"
 #include "common/arena.h"
 #include "common/table.h"
-#include "credstore/cipher.h"
 #include "credstore/credential.h"
+#include "credstore/row.h"
 
 struct scope {
     struct table_entry entry;
@@ -20,12 +20,6 @@ struct keyring {
     struct scope global;
     struct table sandboxes;
     size_t count;
-};
-
-struct loader {
-    struct keyring *keyring;
-    const char *home;
-    struct cipher cipher; /* opened at the first secret */
 };
 
 /* The copy has a terminator. */
@@ -76,27 +70,19 @@ static bool add_credential(struct keyring *keyring, const struct secret_terms *t
            FAIL_PREFIX(err, "the stored secret %s", secret_name(terms));
 }
 
-static bool load_row(sqlite3_stmt *row, void *context, struct error *err)
+static bool load_row(const struct secret_row *row, struct slice payload, void *keyring,
+                     struct error *err)
 {
-    struct loader *loader = context;
-    struct secret_row secret = secret_row_read(row);
-    AUTO_BUF struct buf value = {.secret = true};
-    return (loader->cipher.path || cipher_open(&loader->cipher, loader->home, false, err)) &&
-           cipher_unseal(&loader->cipher, &secret, &value, err) &&
-           add_credential(loader->keyring, &secret.terms, buf_slice(&value), err);
+    return row->terms.kind != SECRET_CUSTOM || add_credential(keyring, &row->terms, payload, err);
 }
 
 struct keyring *keyring_load(sqlite3 *db, const char *home, struct error *err)
 {
-    struct loader loader = {.keyring = xcalloc(1, sizeof *loader.keyring), .home = home};
-    atomic_init(&loader.keyring->references, 1);
-    /* Global ones first and newest first, since each goes to the front of its list. */
-    bool ok = db_query(db, "SELECT " SECRET_COLUMNS " FROM secrets ORDER BY sandbox, id DESC", NULL,
-                       load_row, &loader, err);
-    cipher_close(&loader.cipher);
-    if (ok)
-        return loader.keyring;
-    keyring_unref(loader.keyring);
+    struct keyring *keyring = xcalloc(1, sizeof *keyring);
+    atomic_init(&keyring->references, 1);
+    if (secret_rows_walk(db, home, load_row, keyring, err))
+        return keyring;
+    keyring_unref(keyring);
     return NULL;
 }
 

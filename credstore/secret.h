@@ -1,8 +1,9 @@
-/* One custom secret and its row in the store, for the files of this module. */
+/* The kinds of secret, and the terms on which one is stored. */
 #pragma once
 
 #include "common/db.h"
 #include "common/json.h"
+#include "credstore/supply.h"
 
 /* In order of precedence. A kit's credential counts as a service's, and comes first. */
 enum secret_kind {
@@ -10,6 +11,7 @@ enum secret_kind {
     SECRET_SERVICE,
     SECRET_OAUTH,
     SECRET_REGISTRY,
+    SECRET_BINDING, /* no credential: the further hosts that the operator approved for a service */
 };
 
 /* When a secret that sets a whole field does so. */
@@ -25,32 +27,46 @@ enum secret_mode {
 /* A shorter value would be masked all over an innocent response. */
 #define SECRET_SCRUBBED_LENGTH 8
 
-/* All that decides where a value goes. The value is encrypted with these as associated data, so
- * editing a row cannot send it elsewhere. */
+/* All that decides where a value goes. The payload is encrypted with these as associated data, so
+ * editing a row cannot send it elsewhere, nor turn a value into a command. A text that a kind does
+ * not use is NULL. Within a scope, a kind has one row for each name, or for each placeholder. */
 struct secret_terms {
-    const char *sandbox; /* NULL for a global secret */
-    const char *placeholder;
-    const char *hosts;           /* canonical resources, with HOST_SEPARATOR between them */
-    const char *env;             /* this and the next two may be NULL */
+    enum secret_kind kind;
+    const char *sandbox; /* NULL for a global secret; never for OAuth, always for a binding */
+    const char *name;    /* the service, or the registry's host; NULL for a custom secret */
+
+    /* Canonical resources, with HOST_SEPARATOR between them: a custom secret's, a registry's own,
+     * OAuth's resource hosts, or those that a binding approves. NULL for a service. */
+    const char *hosts;
+
+    const char *placeholder;     /* a custom secret's, as are the next four, which may be NULL */
+    const char *env, *path;      /* the path is a pattern */
     const char *header, *format; /* a format needs a header */
+
+    const char *username; /* a registry's */
+    const char
+        *auth_endpoint; /* the URL of OAuth's token endpoint, or a registry's if it has one */
+
+    enum secret_mode mode;
+    enum source_kind source; /* what the payload is; with SOURCE_OAUTH it is JSON */
+    int64_t refresh;         /* how long a command's or a reference's output is kept */
+    bool allow_cleartext;
+    bool no_scrub;
 };
 
 #define HOST_SEPARATOR ' '
 #define FORMAT_SLOT "%s"
 
-#define SECRET_COLUMNS "sandbox, placeholder, hosts, env, header, format, sealed, updated_at"
-
 struct secret_row {
     struct secret_terms terms;
-    struct slice sealed;
+    struct slice sealed; /* differs after every write, so it tells whether a row has changed */
     int64_t updated_at;
 };
 
-/* Borrows from a row of SECRET_COLUMNS. */
-struct secret_row secret_row_read(sqlite3_stmt *row);
-
 static inline const char *secret_name(const struct secret_terms *terms)
 {
+    if (terms->name)
+        return terms->name;
     return terms->env ? terms->env : terms->placeholder;
 }
 

@@ -4,23 +4,7 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
-#include "credstore/cipher.h"
-
-/* A global secret's sandbox is NULL. */
-const char secret_store_migration_1[] =
-    "CREATE TABLE secrets ("
-    "  id INTEGER PRIMARY KEY,"
-    "  sandbox TEXT,"
-    "  placeholder TEXT NOT NULL,"
-    "  hosts TEXT NOT NULL,"
-    "  env TEXT,"
-    "  header TEXT,"
-    "  format TEXT,"
-    "  sealed BLOB NOT NULL,"
-    "  updated_at INTEGER NOT NULL);"
-    "CREATE INDEX secrets_by_sandbox ON secrets (sandbox);"
-    "CREATE UNIQUE INDEX secrets_by_placeholder ON secrets (placeholder, ifnull(sandbox, ''));"
-    "CREATE UNIQUE INDEX secrets_by_env ON secrets (env, ifnull(sandbox, ''));";
+#include "credstore/row.h"
 
 #define WHERE_FILTER                                                                               \
     " WHERE (?1 IS NULL OR placeholder = ?1) AND (?2 IS NULL OR sandbox = ?2)"                     \
@@ -28,16 +12,6 @@ const char secret_store_migration_1[] =
 #define FILTER_ARGS(filter)                                                                        \
     DB_ARGS(db_text((filter)->placeholder), db_text((filter)->sandbox),                            \
             db_integer((filter)->global))
-
-struct secret_row secret_row_read(sqlite3_stmt *row)
-{
-    return (struct secret_row){
-        .terms = {db_column_text(row, 0), db_column_text(row, 1), db_column_text(row, 2),
-                  db_column_text(row, 3), db_column_text(row, 4), db_column_text(row, 5)},
-        .sealed = db_column_bytes(row, 6),
-        .updated_at = sqlite3_column_int64(row, 7),
-    };
-}
 
 static void set_if_given(json_t *object, const char *key, const char *text)
 {
@@ -178,42 +152,6 @@ static bool check_no_overlap(sqlite3 *db, const struct secret_terms *terms, stru
                     (void *)terms->placeholder, err);
 }
 
-static bool try_key(sqlite3_stmt *row, void *cipher, struct error *err)
-{
-    AUTO_BUF struct buf value = {.secret = true};
-    struct secret_row secret = secret_row_read(row);
-    return cipher_unseal(cipher, &secret, &value, err);
-}
-
-/* A new or a wrong key beside stored secrets would leave the store under two keys. */
-static bool open_matching_key(sqlite3 *db, const char *home, struct cipher *cipher,
-                              struct error *err)
-{
-    int64_t any = 0;
-    return db_query_integer(db, "SELECT 1 FROM secrets LIMIT 1", NULL, &any, err) &&
-           cipher_open(cipher, home, !any, err) &&
-           db_query(db, "SELECT " SECRET_COLUMNS " FROM secrets LIMIT 1", NULL, try_key, cipher,
-                    err);
-}
-
-static bool write_row(sqlite3 *db, const char *home, int64_t id, const struct secret_terms *terms,
-                      struct slice value, int64_t now, struct error *err)
-{
-    AUTO_BUF struct buf sealed = {0};
-    struct cipher cipher = {0};
-    bool ok = open_matching_key(db, home, &cipher, err) &&
-              cipher_seal(&cipher, terms, value, &sealed, err);
-    cipher_close(&cipher);
-    return ok &&
-           db_run(db,
-                  "REPLACE INTO secrets (id, " SECRET_COLUMNS ")"
-                  " VALUES (nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)",
-                  DB_ARGS(db_integer(id), db_text(terms->sandbox), db_text(terms->placeholder),
-                          db_text(terms->hosts), db_text(terms->env), db_text(terms->header),
-                          db_text(terms->format), db_blob(buf_slice(&sealed)), db_integer(now)),
-                  err);
-}
-
 static json_t *save(sqlite3 *db, const char *home, const struct secret_request *request,
                     const struct predecessor *old, int64_t now, struct error *err)
 {
@@ -224,7 +162,7 @@ static json_t *save(sqlite3 *db, const char *home, const struct secret_request *
     terms.placeholder = old->id ? old->placeholder : buf_string(&generated);
     terms.env = terms.env ? terms.env : old->env;
     if (!check_no_overlap(db, &terms, err) ||
-        !write_row(db, home, old->id, &terms, request->value, now, err))
+        !secret_row_put(db, home, &terms, request->value, now, err))
         return NULL;
     json_t *description = describe(&terms, now);
     json_object_set_new(description, "replaced", json_boolean(old->id));
