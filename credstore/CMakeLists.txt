@@ -1,1 +1,1 @@
-postern_module(postern_credstore USES postern_rules OpenSSL::Crypto)
+postern_module(postern_credstore USES postern_rules OpenSSL::Crypto PkgConfig::zlib)
