@@ -86,6 +86,18 @@ provide_node() {
     hash -r
 }
 
+# provide_sdks: installs the Node packages that tests/e2e/clients/package.json pins.
+provide_sdks() {
+    local folder=$TEST_BUILD/sdks manifest=$ROOT/tests/e2e/clients/package.json
+    ! cmp --silent "$manifest" "$folder/installed.json" || return 0
+    say "Installing the model SDKs in $folder"
+    mkdir -p "$folder"
+    cp "$manifest" "$folder/package.json"
+    npm install --prefix "$folder" --ignore-scripts --no-package-lock --no-audit --no-fund >&2 ||
+        die "npm could not install what $manifest lists; mend what it reports, and run this again"
+    cp "$manifest" "$folder/installed.json"
+}
+
 # configure FOLDER CMAKE-OPTION...
 configure() {
     local folder=$1
