@@ -75,6 +75,7 @@ struct settings {
     int64_t timeouts_first_byte;
     int64_t timeouts_idle;
     int64_t timeouts_pool_idle;
+    int64_t timeouts_secret_source;
     int64_t timeouts_drain;
 };
 

@@ -111,6 +111,8 @@ const struct setting settings_table[] = {
      "Time that a stream or a tunnel may go without traffic either way", TIMER_RANGE},
     {"timeouts.pool_idle", AT(timeouts_pool_idle), &setting_duration, "1m",
      "Time that an unused upstream connection is kept for reuse", TIMER_RANGE},
+    {"timeouts.secret_source", AT(timeouts_secret_source), &setting_duration, "30s",
+     "Time that a secret's command or vault gets to give its value", TIMER_RANGE},
     {"timeouts.drain", AT(timeouts_drain), &setting_duration, "30s",
      "Time that open connections get to finish at shutdown", .max = 365 * DAY},
 };

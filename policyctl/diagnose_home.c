@@ -16,6 +16,22 @@
 #define DISK_LOW (512 * MIB)
 #define DISK_FULL (4 * MIB)
 
+static void check_sources(const json_t *status, struct finding *finding)
+{
+    if (json_is_false(json_object_get(status, "helper_running")))
+        finding_add(finding, GRADE_FAILED, "restart proxyd",
+                    "its helper process has ended, so no secret's source runs");
+    const json_t *failures = json_object_get(status, "source_failures");
+    for (size_t i = 0; i < json_array_size(failures); i++) {
+        const json_t *failure = json_array_get(failures, i);
+        struct error err;
+        error_set(&err, ERROR_UNAVAILABLE, "the secret %s was not available at %.19sZ: %s",
+                  answer_text(failure, "secret"), answer_text(failure, "at"),
+                  answer_text(failure, "error"));
+        finding_add_error(finding, GRADE_FAILED, "set the secret again", &err);
+    }
+}
+
 void diagnose_daemon(const struct facts *facts, struct finding *finding)
 {
     const json_t *status = facts->status;
@@ -36,6 +52,7 @@ void diagnose_daemon(const struct facts *facts, struct finding *finding)
         finding_add(finding, GRADE_WARNING, "restart proxyd from the same release",
                     "proxyd is %s and policyctl is " POSTERN_VERSION,
                     answer_text(status, "version"));
+    check_sources(status, finding);
     if (reload)
         finding_add(finding, GRADE_FAILED, "correct that, and send proxyd SIGHUP",
                     "the reload at %.19sZ failed: %s", answer_text(reload, "at"),

@@ -36,6 +36,19 @@ static void write_counters(struct console *console, json_t *counters)
     grid_finish(&grid, console);
 }
 
+static void add_source_failures(struct grid *grid, const json_t *status)
+{
+    if (json_is_false(json_object_get(status, "helper_running")))
+        grid_add_field(grid, "Helper process", "ended, so no secret's source runs; restart proxyd");
+    const json_t *failures = json_object_get(status, "source_failures");
+    for (size_t i = 0; i < json_array_size(failures); i++) {
+        const json_t *failure = json_array_get(failures, i);
+        AUTO_BUF struct buf text = {0};
+        buf_printf(&text, "%s: %s", answer_text(failure, "secret"), answer_text(failure, "error"));
+        grid_add_field(grid, "Secret failing", buf_string(&text));
+    }
+}
+
 static void render_status(const struct invocation *call, const json_t *answer)
 {
     const json_t *counts = json_object_get(answer, "counts");
@@ -56,6 +69,7 @@ static void render_status(const struct invocation *call, const json_t *answer)
     answer_add_field(&grid, "Rules", counts, "rules");
     answer_add_field(&grid, "Sandboxes", counts, "sandboxes");
     answer_add_field(&grid, "Secrets", counts, "secrets");
+    add_source_failures(&grid, answer);
     answer_add_field(&grid, "CA", json_object_get(answer, "ca"), "subject");
     answer_add_field(&grid, "CA switches at", json_object_get(answer, "ca"), "switch_at");
     answer_add_field(&grid, "Home", answer, "home");

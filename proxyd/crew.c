@@ -6,12 +6,14 @@
 #include "common/log.h"
 #include "proxyd/acceptor.h"
 #include "proxyd/expirer.h"
+#include "proxyd/helper/helper.h"
 #include "proxyd/ingress/pending.h"
 #include "proxyd/ingress/tally.h"
 #include "proxyd/loan.h"
 
 struct crew {
     struct control *control;
+    struct helper *helper;
     struct quotas quotas;
     struct names *names;
     struct expirer *expirer; /* set under the lock */
@@ -43,6 +45,7 @@ static bool start_workers(struct crew *crew, size_t count, struct error *err)
                                              control_audit_writer(crew->control), err);
         if (!worker)
             return false;
+        worker->ingress.helper = crew->helper;
         crew->workers[crew->worker_count++] = worker;
     }
     return true;
@@ -187,6 +190,7 @@ static void describe(void *context, json_t *status)
         (json_int_t)((clock_monotonic() - crew->started) / SECOND));
     pthread_mutex_unlock(&crew->lock);
     json_object_update_new(status, added);
+    json_object_set_new(status, "helper_running", json_boolean(helper_is_running(crew->helper)));
     json_object_set_new(status, "counters", describe_counters(crew));
 }
 
@@ -223,10 +227,11 @@ static bool start_expirer(struct crew *crew, struct error *err)
     return crew->expirer != NULL;
 }
 
-struct crew *crew_start(struct control *control, struct error *err)
+struct crew *crew_start(struct control *control, struct helper *helper, struct error *err)
 {
     struct crew *crew = xcalloc(1, sizeof *crew);
     crew->control = control;
+    crew->helper = helper;
     crew->names = names_new();
     crew->started = clock_monotonic();
     pthread_mutex_init(&crew->lock, NULL);

@@ -4,10 +4,12 @@
 #include "proxyd/control/control.h"
 
 struct crew;
+struct helper;
 struct loan;
 
 /* Starts the workers and puts the current generation in force. */
-MUST_CHECK struct crew *crew_start(struct control *control, struct error *err);
+MUST_CHECK struct crew *crew_start(struct control *control, struct helper *helper,
+                                   struct error *err);
 
 /* Stops listening, and lets what is under way finish. Changes still reach what is open. Returns
  * how long the settings allow for that. */

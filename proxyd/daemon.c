@@ -12,6 +12,7 @@
 #include "proxyd/control/org_watch.h"
 #include "proxyd/crew.h"
 #include "proxyd/deployment.h"
+#include "proxyd/helper/helper.h"
 
 #define TICK (2 * SECOND)
 #define LINGER (3 * SECOND)
@@ -82,8 +83,9 @@ bool daemon_run(const struct control_options *options, bool transient, struct er
     prepare_process(&signals);
     if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS)
         return FAIL(err, ERROR_INTERNAL, "cannot initialise c-ares");
-    struct control *control = control_open(options, err);
-    struct crew *crew = control ? crew_start(control, err) : NULL;
+    struct helper *helper = helper_start(err);
+    struct control *control = helper ? control_open(options, err) : NULL;
+    struct crew *crew = control ? crew_start(control, helper, err) : NULL;
     struct leases *leases = crew ? leases_start(control, crew, err) : NULL;
     struct api *api = leases ? api_start(control, leases, err) : NULL;
     struct org_watch *watch = api ? org_watch_start(control, err) : NULL;
@@ -98,6 +100,7 @@ bool daemon_run(const struct control_options *options, bool transient, struct er
         crew_stop(crew);
     if (control)
         control_close(control);
+    helper_stop(helper);
     ares_library_cleanup();
     return started;
 }

@@ -8,6 +8,7 @@
 #include "mitm-ca/leaf.h"
 #include "proxyd/egress/pool.h"
 #include "proxyd/ingress/recorder.h"
+#include "proxyd/ingress/source_fetch.h"
 
 enum {
     LEAVES_PER_WORKER = 4096,
@@ -143,6 +144,7 @@ void worker_close(struct worker *worker, void *unused)
 {
     (void)unused;
     ingress_close(&worker->ingress);
+    source_fetches_close(&worker->ingress);
     dns_service_close(&worker->dns);
     pool_close(&worker->egress);
     resolver_free(worker->egress.resolver);

@@ -18,6 +18,7 @@ MODULES = [
     "audit",
     "proxyd/http",
     "proxyd/control",
+    "proxyd/helper",
     "proxyd/net",
     "proxyd/egress",
     "proxyd/ingress",
@@ -29,7 +30,7 @@ MODULES = [
 # Save that policyctl links none of the data path.
 BARRED = {
     ("policyctl", used)
-    for used in ("proxyd/net", "proxyd/egress", "proxyd/ingress", "proxyd/dns", "proxyd")
+    for used in MODULES[MODULES.index("proxyd/helper"):MODULES.index("policyctl")]
 }
 
 # These may use anything, and nothing may use them.

@@ -6,6 +6,7 @@
 #include "mitm-ca/report.h"
 #include "proxyd/control/operations.h"
 #include "proxyd/control/org.h"
+#include "proxyd/control/source_status.h"
 
 static json_t *counts(const struct generation *generation)
 {
@@ -42,6 +43,8 @@ json_t *op_status(struct call *call, struct error *err)
     json_put(status, "ca", ca_describe(current->ca));
     json_put(status, "audit", audit_writer_status(control->audit));
     add_reload_failure(call->control, status);
+    if (control->daemon)
+        json_put(status, "source_failures", source_failures_to_json(current));
     if (control->hooks.describe)
         control->hooks.describe(control->hooks.context, status);
     return status;

@@ -1,5 +1,6 @@
 #include "credstore/credential.h"
 #include "proxyd/ingress/exchange_private.h"
+#include "proxyd/ingress/source_fetch.h"
 
 /* Policy goes on judging the guest's own fields, so credentials go into a copy. */
 enum inject_status exchange_inject(struct exchange *self, struct inject_outcome *outcome)
@@ -30,5 +31,7 @@ enum inject_status exchange_inject(struct exchange *self, struct inject_outcome 
 
 void exchange_await_secret(struct exchange *self, const struct credential *credential)
 {
+    if (supply_source(credential->supply)->kind != SOURCE_OAUTH)
+        source_fetch_start(self->client->ingress, credential->supply, self->started);
     supply_wait_start(&self->supply_wait, self->client->ingress->loop, credential->supply);
 }

@@ -14,6 +14,7 @@ struct ingress {
     struct egress *egress;
     struct quotas *quotas;
     struct names *names;
+    struct helper *helper;
 
     /* These change together, between two callbacks. Hold no pointer into them across a wait. */
     const struct generation *generation;
@@ -23,6 +24,7 @@ struct ingress {
     struct leaf_cache *leaves;
 
     struct list clients, exchanges;
+    struct list source_fetches;
     struct pipes pipes;
     bool draining;
 

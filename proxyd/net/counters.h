@@ -17,6 +17,8 @@
     X(REUSES, "upstream_reuses")                                                                   \
     X(RETRIES, "upstream_retries")                                                                 \
     X(LEAVES, "leaves_minted")                                                                     \
+    X(SOURCE_FETCHES, "secret_source_fetches")                                                     \
+    X(SOURCE_FAILURES, "secret_source_failures")                                                   \
     X(LIMIT_HEAD, "limit_head")                                                                    \
     X(LIMIT_CLIENT_HELLO, "limit_client_hello")                                                    \
     X(LIMIT_CONNECTIONS, "limit_connections")                                                      \
@@ -27,6 +29,8 @@
     X(LIMIT_LOOKUPS, "limit_dns_lookups")                                                          \
     X(LIMIT_DNS_QUERIES, "limit_dns_queries")                                                      \
     X(LIMIT_TALLY, "limit_log_rows")                                                               \
+    X(LIMIT_SOURCES, "limit_secret_sources")                                                       \
+    X(TIMEOUT_SOURCE, "timeout_secret_source")                                                     \
     X(TIMEOUT_HEAD, "timeout_head")                                                                \
     X(TIMEOUT_RESOLVE, "timeout_resolve")                                                          \
     X(TIMEOUT_CONNECT, "timeout_connect")                                                          \

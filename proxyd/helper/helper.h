@@ -1,0 +1,28 @@
+/* The daemon's end of the helper process, which does what the daemon itself must not be able to:
+ * run programs. Any thread may ask, and nothing but helper_stop blocks. */
+#pragma once
+
+#include "common/error.h"
+#include "proxyd/helper/protocol.h"
+
+#define HELPER_MOST_REQUESTS 64
+
+struct helper;
+
+/* Forks, so it must come before any thread, lock, key or secret. */
+MUST_CHECK struct helper *helper_start(struct error *err);
+
+/* Waits briefly for it to end what it was running. Every request has been finished. Takes NULL. */
+void helper_stop(struct helper *helper);
+
+bool helper_is_running(const struct helper *helper);
+
+/* Returns a socket that becomes readable with the reply, to be given to helper_finish. Otherwise it
+ * is -1, and errno is EAGAIN if too many requests are under way or EPIPE if the helper has gone. */
+MUST_CHECK int helper_ask(struct helper *helper, struct slice packet);
+
+/* Fills `reply`, which the caller wipes. Without a whole one, its ending is HELPER_LOST. */
+void helper_read_reply(int fd, struct helper_reply *reply);
+
+/* Closes the socket, which stops the work if it is still going on. */
+void helper_finish(struct helper *helper, int fd);
