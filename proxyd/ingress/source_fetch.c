@@ -21,7 +21,7 @@ struct source_fetch {
     struct ingress *ingress;
     struct supply *supply; /* whose turn it holds */
     int64_t time_limit;
-    bool queued;
+    int64_t queued_at;        /* 0 unless it has had to wait for a place */
     ev_io reply;              /* active once the helper has been asked */
     struct deadline deadline; /* before that, when to ask; after it, when to give up */
 };
@@ -122,6 +122,20 @@ static void on_reply(struct ev_loop *ev, ev_io *watcher, int events)
     finish(self, ok ? NULL : err.message);
 }
 
+static void wait_for_place(struct source_fetch *self)
+{
+    struct loop *loop = self->ingress->loop;
+    if (!self->queued_at) {
+        self->queued_at = loop->now;
+        loop_count(loop, COUNT_LIMIT_SOURCES);
+    }
+    /* All that were running when it came have ended by then. */
+    if (loop->now - self->queued_at > self->time_limit + REPLY_GRACE)
+        finish(self, "was not run, as too many others are; mend those in `policyctl status`");
+    else
+        deadline_set(&self->deadline, PAUSE_WHILE_BUSY);
+}
+
 static void send_request(struct source_fetch *self, struct slice packet)
 {
     struct loop *loop = self->ingress->loop;
@@ -132,10 +146,7 @@ static void send_request(struct source_fetch *self, struct slice packet)
         ev_io_start(loop->ev, &self->reply);
         deadline_set(&self->deadline, self->time_limit + REPLY_GRACE);
     } else if (errno == EAGAIN) {
-        if (!self->queued)
-            loop_count(loop, COUNT_LIMIT_SOURCES);
-        self->queued = true;
-        deadline_set(&self->deadline, PAUSE_WHILE_BUSY);
+        wait_for_place(self);
     } else {
         fail_with(self, errno == EPIPE ? HELPER_LOST : HELPER_NOT_STARTED, errno);
     }
