@@ -230,5 +230,7 @@ void audit_record_result(struct audit_batch *batch, const struct audit_subject *
     line_number(out, MEMBER("duration_ms"), (uint64_t)(result->duration / MILLISECOND));
     line_string(out, MEMBER("error"), result->error);
     line_string(out, MEMBER("cause"), result->cause);
+    if (result->scrubbed)
+        line_number(out, MEMBER("scrubbed"), result->scrubbed);
     buf_append(out, SLICE("}}\n"));
 }

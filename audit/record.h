@@ -55,7 +55,8 @@ struct audit_result {
     unsigned status;                     /* what the guest was given, or 0 */
     uint64_t bytes_sent, bytes_received; /* of the bodies, by the guest */
     int64_t duration;
-    const char *error, *cause;
+    const char *error, *cause; /* NULL if it did not fail */
+    uint64_t scrubbed;         /* occurrences of secrets that were masked in the response */
 };
 
 /* `http_request_execution`. */

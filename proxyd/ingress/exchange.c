@@ -35,15 +35,16 @@ void exchange_let_go(struct exchange *self, const struct trouble *trouble)
     self->origin = NULL;
 }
 
-static void record_failure(struct exchange *self, const struct trouble *trouble)
+/* `trouble` is NULL unless it failed. */
+static void record_ending(struct exchange *self, const struct trouble *trouble)
 {
     const struct http_question request = {self->head.method, self->head.target};
     struct ruling ruling = ruling_on(self->client, &self->destination, (struct verdict){0});
     ruling.request = &request;
     ruling.address = self->addresses.count ? self->addresses.items : NULL;
     self->result.duration = self->client->ingress->loop->now - self->started;
-    self->result.error = trouble_name(trouble);
-    self->result.cause = trouble->cause;
+    self->result.error = trouble ? trouble_name(trouble) : NULL;
+    self->result.cause = trouble ? trouble->cause : NULL;
     record_result(self->client, &ruling, &self->result);
 }
 
@@ -56,8 +57,10 @@ static void answer(struct exchange *self, struct reply *reply)
 static void finish(struct exchange *self, const struct trouble *trouble)
 {
     exchange_let_go(self, trouble);
-    if (trouble && self->allowed && !self->response_ended)
-        record_failure(self, trouble);
+    exchange_scrub_stop(self);
+    bool failed = trouble && self->allowed && !self->response_ended;
+    if (failed || self->result.scrubbed)
+        record_ending(self, failed ? trouble : NULL);
     stream_close(&self->guest, trouble);
     deadline_stop(&self->deadline);
     buf_free(&self->held);
@@ -179,7 +182,8 @@ static void on_request_end(struct stream *stream, const struct fields *trailers)
 static void on_guest_resume(struct stream *stream)
 {
     struct exchange *self = of_guest(stream);
-    stream_send_resume(&self->upstream);
+    if (!exchange_scrub_resume(self))
+        stream_send_resume(&self->upstream);
     note_progress(self);
 }
 
@@ -211,6 +215,13 @@ static void on_response_head(struct stream *stream, const struct http_head *head
         exchange_fail(self, &trouble);
         return;
     }
+    struct http_head masked;
+    if (self->scrubber) {
+        masked = *head;
+        head = &masked;
+        if (!exchange_scrub_head(self, &masked))
+            return;
+    }
     forget_body(self);
     self->responding = !http_is_informational(head);
     self->result.status = self->responding ? head->status : 0;
@@ -218,20 +229,36 @@ static void on_response_head(struct stream *stream, const struct http_head *head
     note_progress(self);
 }
 
+bool exchange_pass_data(struct exchange *self, struct slice data)
+{
+    self->result.bytes_received += data.len;
+    return stream_send_data(&self->guest, data);
+}
+
+void exchange_pass_end(struct exchange *self, const struct fields *trailers)
+{
+    self->response_ended = true;
+    stream_send_end(&self->guest, trailers);
+    if (self->upstream.peer)
+        note_progress(self);
+    else /* it left while its last bytes were being decoded */
+        finish(self, NULL);
+}
+
 static bool on_response_data(struct stream *stream, struct slice data)
 {
     struct exchange *self = of_upstream(stream);
-    self->result.bytes_received += data.len;
     note_progress(self);
-    return stream_send_data(&self->guest, data);
+    return self->scrubs_body ? exchange_scrub_data(self, data) : exchange_pass_data(self, data);
 }
 
 static void on_response_end(struct stream *stream, const struct fields *trailers)
 {
     struct exchange *self = of_upstream(stream);
-    self->response_ended = true;
-    stream_send_end(&self->guest, trailers);
-    note_progress(self);
+    if (self->scrubs_body)
+        exchange_scrub_end(self, trailers);
+    else
+        exchange_pass_end(self, trailers);
 }
 
 static void on_upstream_resume(struct stream *stream)
@@ -252,6 +279,8 @@ static bool may_retry(const struct exchange *self, const struct trouble *trouble
 static void on_upstream_close(struct stream *stream, const struct trouble *trouble)
 {
     struct exchange *self = of_upstream(stream);
+    if (exchange_scrub_has_rest(self))
+        return;
     if (!trouble) {
         finish(self, NULL);
     } else if (may_retry(self, trouble)) {

@@ -38,6 +38,10 @@ struct exchange {
     struct fields trailers;
     bool replayable;
 
+    struct scrubber *scrubber; /* NULL if nothing is hidden */
+    struct decoding *decoding; /* NULL unless the response's body is being decoded */
+    bool scrubs_body;
+
     bool sent, request_ended, hung_up, responding, response_ended;
     size_t informational_bytes;
     struct audit_result result;
@@ -59,7 +63,33 @@ MUST_CHECK enum inject_status exchange_inject(struct exchange *self,
 /* Has the credential's supply fetched, unless that is under way, and waits in `supply_wait`. */
 void exchange_await_secret(struct exchange *self, const struct credential *credential);
 
+/* exchange_scrub.c */
+
+/* After injecting. False when memory has run out. */
+MUST_CHECK bool exchange_scrub_prepare(struct exchange *self, const struct hidden_text *hidden);
+
+/* Makes a copy of the origin's head fit for the guest. False, with the exchange over, if not. */
+MUST_CHECK bool exchange_scrub_head(struct exchange *self, struct http_head *head);
+
+/* With `scrubs_body`, these lead to exchange_pass_data and exchange_pass_end, now or later. */
+MUST_CHECK bool exchange_scrub_data(struct exchange *self, struct slice data);
+void exchange_scrub_end(struct exchange *self, const struct fields *trailers);
+
+/* The guest has room. True if the origin is to wait on, until what it has sent is decoded. */
+MUST_CHECK bool exchange_scrub_resume(struct exchange *self);
+
+/* Whether the origin has sent all, and some of it is still to be decoded. */
+bool exchange_scrub_has_rest(const struct exchange *self);
+
+/* Drops what is held back, and puts the count in `result`. */
+void exchange_scrub_stop(struct exchange *self);
+
 /* exchange.c */
+
+/* The response's body as the guest is to get it. False asks for no more until it resumes. */
+bool exchange_pass_data(struct exchange *self, struct slice data);
+void exchange_pass_end(struct exchange *self, const struct fields *trailers);
+
 void exchange_send(struct exchange *self);
 
 /* Gives up whatever it is waiting for, and any origin's stream. */

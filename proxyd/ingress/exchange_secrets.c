@@ -1,6 +1,8 @@
 #include "credstore/credential.h"
+#include "proxyd/ingress/errand.h"
 #include "proxyd/ingress/exchange_private.h"
 #include "proxyd/ingress/source_fetch.h"
+#include "proxyd/ingress/token_call.h"
 
 /* Policy goes on judging the guest's own fields, so credentials go into a copy. */
 enum inject_status exchange_inject(struct exchange *self, struct inject_outcome *outcome)
@@ -26,12 +28,17 @@ enum inject_status exchange_inject(struct exchange *self, struct inject_outcome 
         .since = self->started,
         .now = ingress->loop->now,
     };
-    return inject(ingress->generation->keyring, &request, outcome);
+    enum inject_status status = inject(ingress->generation->keyring, &request, outcome);
+    if (status == INJECT_DONE && !exchange_scrub_prepare(self, outcome->hidden))
+        return INJECT_NO_MEMORY;
+    return status;
 }
 
 void exchange_await_secret(struct exchange *self, const struct credential *credential)
 {
     if (supply_source(credential->supply)->kind != SOURCE_OAUTH)
         source_fetch_start(self->client->ingress, credential->supply, self->started);
+    else
+        token_call_refresh(self, credential);
     supply_wait_start(&self->supply_wait, self->client->ingress->loop, credential->supply);
 }

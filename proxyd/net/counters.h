@@ -16,6 +16,7 @@
     X(DIALS, "upstream_dials")                                                                     \
     X(REUSES, "upstream_reuses")                                                                   \
     X(RETRIES, "upstream_retries")                                                                 \
+    X(SCRUBBED, "responses_scrubbed")                                                              \
     X(LEAVES, "leaves_minted")                                                                     \
     X(SOURCE_FETCHES, "secret_source_fetches")                                                     \
     X(SOURCE_FAILURES, "secret_source_failures")                                                   \
