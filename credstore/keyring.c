@@ -1,29 +1,12 @@
+/* A keyring's life, and the order of each sandbox's list. */
 #include "credstore/keyring.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
-#include "common/arena.h"
-#include "common/table.h"
-#include "credstore/credential.h"
-#include "credstore/row.h"
+#include "credstore/keyring_parts.h"
 
-struct scope {
-    struct table_entry entry;
-    struct credential *credentials; /* a sandbox's list ends with the global one */
-};
-
-struct keyring {
-    atomic_size_t references;
-    struct arena arena; /* holds the scopes, the credentials and their texts, and wipes them */
-    struct scope global;
-    struct table sandboxes;
-    size_t count;
-};
-
-/* The copy has a terminator. */
-static struct slice keep(struct keyring *keyring, struct slice text)
+struct slice keyring_keep(struct keyring *keyring, struct slice text)
 {
     char *copy = xcheck(arena_alloc(&keyring->arena, text.len + 1));
     if (text.len)
@@ -38,49 +21,114 @@ static struct scope *find_scope(const struct keyring *keyring, const char *sandb
     return entry ? CONTAINER_OF(entry, struct scope, entry) : NULL;
 }
 
-static struct scope *ensure_scope(struct keyring *keyring, const char *sandbox)
+struct scope *keyring_scope(struct keyring *keyring, const char *sandbox)
 {
-    if (!sandbox)
-        return &keyring->global;
-    struct scope *scope = find_scope(keyring, sandbox);
+    struct scope *scope = sandbox ? find_scope(keyring, sandbox) : &keyring->global;
     if (scope)
         return scope;
     scope = xcheck(arena_alloc(&keyring->arena, sizeof *scope));
-    *scope = (struct scope){.credentials = keyring->global.credentials};
-    bool added = table_add(&keyring->sandboxes, &scope->entry, keep(keyring, slice_of(sandbox)));
-    return xcheck(added ? scope : NULL);
+    *scope = (struct scope){0};
+    struct slice name = keyring_keep(keyring, slice_of(sandbox));
+    return xcheck(table_add(&keyring->sandboxes, &scope->entry, name) ? scope : NULL);
 }
 
-static bool add_credential(struct keyring *keyring, const struct secret_terms *terms,
-                           struct slice value, struct error *err)
+bool keyring_declares(const json_t *declared, const char *service)
 {
-    struct scope *scope = ensure_scope(keyring, terms->sandbox);
-    struct credential *credential = xcheck(arena_alloc(&keyring->arena, sizeof *credential));
-    *credential = (struct credential){
-        .name = keep(keyring, slice_of(secret_name(terms))),
-        .placeholder = keep(keyring, slice_of(terms->placeholder)),
-        .supply = supply_new(&(struct source){SOURCE_VALUE, secret_name(terms), value}),
-        .header = keep(keyring, slice_of(terms->header)),
-        .format = keep(keyring, slice_of(terms->format)),
-        .next = scope->credentials,
-    };
-    scope->credentials = credential;
-    keyring->count++;
-    return binding_parse(terms->hosts, &credential->binding, err) ||
-           FAIL_PREFIX(err, "the stored secret %s", secret_name(terms));
+    for (size_t i = 0; i < json_array_size(declared); i++) {
+        const json_t *name = json_object_get(json_array_get(declared, i), "service");
+        if (slice_equal(json_slice(name), slice_of(service)))
+            return true;
+    }
+    return false;
 }
 
-static bool load_row(const struct secret_row *row, struct slice payload, void *keyring,
-                     struct error *err)
+static bool add_secrets(struct builder *builder, const struct scope *scope, enum secret_kind kind,
+                        const json_t *declared)
 {
-    return row->terms.kind != SECRET_CUSTOM || add_credential(keyring, &row->terms, payload, err);
+    for (const struct held *each = scope->secrets; each; each = each->next) {
+        bool replaced = kind == SECRET_SERVICE && keyring_declares(declared, each->name.ptr);
+        if (each->terms.kind == kind && !replaced && !keyring_add_secret(builder, each))
+            return false;
+    }
+    return true;
 }
 
-struct keyring *keyring_load(sqlite3 *db, const char *home, struct error *err)
+static bool add_blocks(struct builder *builder, const struct scope *scope, const json_t *declared,
+                       bool (*add)(struct builder *, const char *, const json_t *))
+{
+    for (size_t i = 0; i < json_array_size(declared); i++) {
+        if (!add(builder, scope->entry.key.ptr, json_array_get(declared, i)))
+            return FAIL_PREFIX(builder->err, "a kit of sandbox '%s'", scope->entry.key.ptr);
+    }
+    return true;
+}
+
+/* A kit is the sandbox's own, so its credentials rank as such even if the secret is global. That
+ * keeps a service's key ahead of its login. */
+static bool list_own(struct builder *builder, struct scope *scope, const json_t *declared)
+{
+    builder->end = &scope->credentials;
+    return add_secrets(builder, scope, SECRET_CUSTOM, declared) &&
+           add_blocks(builder, scope, declared, keyring_add_kit_key) &&
+           add_secrets(builder, scope, SECRET_SERVICE, declared) &&
+           add_blocks(builder, scope, declared, keyring_add_kit_login) &&
+           add_secrets(builder, scope, SECRET_REGISTRY, declared);
+}
+
+static bool is_hidden(const struct credential *global, const struct scope *scope,
+                      const json_t *declared)
+{
+    for (const struct held *each = scope->secrets; each; each = each->next) {
+        if (each->terms.kind == global->kind && slice_equal(each->name, global->name))
+            return true;
+    }
+    return global->kind == SECRET_SERVICE && keyring_declares(declared, global->name.ptr);
+}
+
+/* Those before the last hidden one are copied, and the rest of the list is shared. */
+static void list_global(struct builder *builder, const struct scope *scope, const json_t *declared)
+{
+    struct credential *rest = builder->keyring->global.credentials;
+    for (const struct credential *each = rest; each; each = each->next) {
+        if (!is_hidden(each, scope, declared))
+            continue;
+        for (; rest != each; rest = rest->next) {
+            struct credential *copy = xcheck(arena_alloc(&builder->keyring->arena, sizeof *copy));
+            *copy = *rest;
+            *builder->end = copy;
+            builder->end = &copy->next;
+        }
+        rest = each->next;
+    }
+    *builder->end = rest;
+}
+
+static bool list_all(struct builder *builder, const json_t *declarations)
+{
+    struct keyring *keyring = builder->keyring;
+    const char *sandbox;
+    json_t *declared;
+    json_object_foreach ((json_t *)declarations, sandbox, declared)
+        keyring_scope(keyring, sandbox);
+    if (!list_own(builder, &keyring->global, NULL))
+        return false;
+    TABLE_EACH (entry, &keyring->sandboxes) {
+        struct scope *scope = CONTAINER_OF(entry, struct scope, entry);
+        declared = json_object_get(declarations, entry->key.ptr);
+        if (!list_own(builder, scope, declared))
+            return false;
+        list_global(builder, scope, declared);
+    }
+    return true;
+}
+
+struct keyring *keyring_build(sqlite3 *db, const char *home, const json_t *declarations,
+                              const struct keyring *previous, struct error *err)
 {
     struct keyring *keyring = xcalloc(1, sizeof *keyring);
+    struct builder builder = {.keyring = keyring, .previous = previous, .err = err};
     atomic_init(&keyring->references, 1);
-    if (secret_rows_walk(db, home, load_row, keyring, err))
+    if (keyring_hold_rows(&builder, db, home) && list_all(&builder, declarations))
         return keyring;
     keyring_unref(keyring);
     return NULL;
@@ -92,21 +140,17 @@ struct keyring *keyring_ref(struct keyring *keyring)
     return keyring;
 }
 
-static void free_bindings(struct scope *scope, const struct credential *end)
-{
-    for (struct credential *each = scope->credentials; each != end; each = each->next) {
-        binding_free(&each->binding);
-        supply_unref(each->supply);
-    }
-}
-
 void keyring_unref(struct keyring *keyring)
 {
     if (!keyring || atomic_fetch_sub(&keyring->references, 1) != 1)
         return;
-    free_bindings(&keyring->global, NULL);
-    TABLE_EACH (entry, &keyring->sandboxes)
-        free_bindings(CONTAINER_OF(entry, struct scope, entry), keyring->global.credentials);
+    for (struct original *each = keyring->originals; each; each = each->next) {
+        binding_free(&each->credential.binding);
+        oauth_free(&each->oauth);
+    }
+    TABLE_EACH (entry, &keyring->held)
+        supply_unref(CONTAINER_OF(entry, struct held, entry)->supply);
+    table_free(&keyring->held);
     table_free(&keyring->sandboxes);
     arena_release(&keyring->arena);
     free(keyring);

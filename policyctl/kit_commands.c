@@ -2,7 +2,8 @@
 #include "policyctl/client.h"
 #include "policyctl/kit_file.h"
 #include "policyctl/kit_view.h"
-#include "proxyd/control/call.h"
+#include "proxyd/control/kit_credentials.h"
+#include "rules/kit/kit.h"
 
 #define FILE_PARAMETER                                                                             \
     {                                                                                              \
@@ -37,9 +38,10 @@ static void render_inspect(const struct invocation *call, const json_t *answer)
 static json_t *answer_validate(struct invocation *call, struct error *err)
 {
     json_auto_t *kit = answer_inspect(call, err);
-    return kit ? JSON_PACK("{s:b, s:b, s:O, s:O, s:O}", "valid", true, "enforces",
-                           answer_count(kit, "rules") > 0, "not_enforced",
-                           json_object_get(kit, "not_enforced"), "schema_version",
+    return kit && kit_credentials_check(kit, err)
+               ? JSON_PACK("{s:b, s:b, s:O, s:O, s:O}", "valid", true, "enforces",
+                           answer_count(kit, "rules") > 0 || kit_has_credentials(kit),
+                           "not_enforced", json_object_get(kit, "not_enforced"), "schema_version",
                            json_object_get(kit, "schema_version"), "warnings",
                            json_object_get(kit, "warnings"))
                : NULL;
@@ -51,7 +53,7 @@ static void render_validate(const struct invocation *call, const json_t *answer)
                  answer_text(answer, "schema_version"));
     if (!answer_is(answer, "enforces"))
         console_line(call->console, STYLE_PLAIN,
-                     "It has no network rules, so it enforces nothing here");
+                     "It has no network rules or credentials, so it enforces nothing here");
     if (!answer_count(answer, "not_enforced"))
         return;
     struct grid grid = {.columns = 2, .wrap = true};

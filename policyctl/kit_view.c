@@ -3,6 +3,9 @@
 #include <unistd.h>
 
 #include "policyctl/answer.h"
+#include "policyctl/client.h"
+#include "proxyd/control/call.h"
+#include "rules/kit/kit.h"
 
 static void view_rules(struct console *console, const json_t *kit)
 {
@@ -95,8 +98,8 @@ bool kit_view_confirm(struct invocation *call, const char *name, const json_t *k
     console_line(&page, STYLE_PLAIN, "Kit %s widens the sandbox's access. It:", name);
     for (size_t i = 0; i < json_array_size(widenings); i++)
         console_line(&page, STYLE_PLAIN, "  %s", json_string_value(json_array_get(widenings, i)));
-    /* Whoever is asked must see it, wherever the output goes. */
-    bool aside = console->interactive || invocation_has(call, "json");
+    /* Whoever is asked must see it, wherever the output goes. A run's output is its command's. */
+    bool aside = console->interactive || invocation_has(call, "json") || call->command->stream;
     buf_append(aside ? &console->notes : &console->out, buf_slice(&page.out));
     console_free(&page);
     if (console->interactive)
@@ -105,4 +108,27 @@ bool kit_view_confirm(struct invocation *call, const char *name, const json_t *k
                 "kit '%s' needs approval, and there is no terminal to give it on; nothing was "
                 "changed; add --approve to grant what is shown",
                 name);
+}
+
+bool kit_view_confirm_exposures(struct invocation *call, const json_t *files, struct error *err)
+{
+    if (answer_is(call->request, "approve"))
+        return true;
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *kit = json_object_get(json_array_get(files, i), "kit");
+        const json_t *offer = json_object_get(json_array_get(files, i), "offer");
+        if (!kit_has_credentials(kit))
+            continue;
+        json_auto_t *request = JSON_PACK("{s:O}", "kit", offer);
+        json_auto_t *answer = client_call(call, "kits.exposures", request, err);
+        if (!answer)
+            return false;
+        const json_t *exposures = json_object_get(answer, "exposures");
+        if (!json_array_size(exposures))
+            continue;
+        if (!kit_view_confirm(call, answer_text(offer, "name"), kit, exposures, err))
+            return false;
+        json_put(call->request, "approve", json_true());
+    }
+    return true;
 }

@@ -43,6 +43,16 @@ static bool offer_listeners(const struct keeper *keeper, struct error *err)
     return ok;
 }
 
+/* It may hold the caller's real key, which /proc would go on showing for this process. An
+ * environment can have a name twice, and setenv would replace only the first. */
+static void forget_variable(const char *name)
+{
+    char *value = getenv(name);
+    unsetenv(name);
+    if (value)
+        explicit_bzero(value, strlen(value));
+}
+
 static bool set_environment(int file, struct error *err)
 {
     AUTO_BUF struct buf text = {0};
@@ -55,7 +65,8 @@ static bool set_environment(int file, struct error *err)
     unsetenv("ALL_PROXY");
     unsetenv("all_proxy");
     json_object_foreach (variables, name, value) {
-        if (!json_is_string(value) || setenv(name, json_string_value(value), true) != 0)
+        forget_variable(name);
+        if (json_is_string(value) && setenv(name, json_string_value(value), true) != 0)
             return FAIL(err, ERROR_INTERNAL, "cannot set the variable %s", SHOWN(slice_of(name)));
     }
     return variables != NULL;

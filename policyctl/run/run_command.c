@@ -4,6 +4,7 @@
 
 #include "common/home.h"
 #include "policyctl/kit_file.h"
+#include "policyctl/kit_view.h"
 #include "policyctl/remote.h"
 #include "policyctl/run/confinement.h"
 #include "policyctl/run/launcher.h"
@@ -24,9 +25,10 @@ static json_t *lease_request(const struct invocation *call, const struct descrip
 {
     AUTO_FREE char *proxy = xformat("127.0.0.1:%d", INSIDE_PROXY_PORT);
     return JSON_PACK(
-        "{s:O*, s:O*, s:O*, s:o, s:s, s:s}", "sandbox", json_object_get(call->request, "sandbox"),
-        "allow", json_object_get(call->request, "allow"), "kits",
-        json_object_get(call->request, "kits"), "listeners", network_purposes(listeners),
+        "{s:O*, s:O*, s:O*, s:O*, s:o, s:s, s:s}", "sandbox",
+        json_object_get(call->request, "sandbox"), "allow", json_object_get(call->request, "allow"),
+        "kits", json_object_get(call->request, "kits"), "approve",
+        json_object_get(call->request, "approve"), "listeners", network_purposes(listeners),
         "proxy_address", proxy, "ca_path", INSIDE_FOLDER "/" BUNDLE_FILE);
 }
 
@@ -93,6 +95,7 @@ static bool run(struct invocation *call, struct error *err)
     struct confinement confinement;
     struct lease lease = {0};
     if (!confinement_begin(&confinement, call->rest, home, err) ||
+        !kit_view_confirm_exposures(call, kits, err) ||
         !open_lease(&lease, call, home, &confinement.listeners, err)) {
         confinement_end(&confinement);
         return false;
@@ -125,6 +128,8 @@ const struct command run_commands[] = {
             {"kit", "FILE", NULL, "Grant what this kit asks for, for this run", PARAMETER_REPEATED},
             {"kit-arg", "KEY=VALUE", NULL, "A value for the kits that declare this arg",
              PARAMETER_PAIRS},
+            {"approve", NULL, "approve", "Let the kits send secrets to the domains that they name",
+             PARAMETER_SWITCH},
             {"sandbox", "NAME", "sandbox", "Run as this sandbox, not as a temporary one"}),
         .stream = run,
     },

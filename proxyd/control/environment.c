@@ -3,9 +3,9 @@
 #include "common/base64.h"
 #include "common/home.h"
 #include "common/text.h"
-#include "credstore/store.h"
 #include "mitm-ca/ca.h"
 #include "proxyd/control/bundle.h"
+#include "proxyd/control/sentinels.h"
 #include "rules/host.h"
 
 enum value {
@@ -41,13 +41,25 @@ static const struct variable {
     {"PROXY_CA_CERT_B64", VALUE_CA_BASE64},
 };
 
+/* These decide what programs run and load, or which proxy they use. */
+static const char *const vital_variables[] = {
+    TOKEN_VARIABLE, "PATH",         "HOME",      "SHELL",        "IFS",
+    "ENV",          "BASH_ENV",     "TMPDIR",    "NODE_OPTIONS", "NODE_PATH",
+    "PYTHONPATH",   "PYTHONHOME",   "PERL5LIB",  "PERL5OPT",     "RUBYOPT",
+    "GCONV_PATH",   "SSL_CERT_DIR", "ALL_PROXY", "all_proxy",
+};
+
 bool environment_reserves(const char *variable)
 {
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         if (strcmp(variables[i].name, variable) == 0)
             return true;
     }
-    return strcmp(variable, TOKEN_VARIABLE) == 0;
+    for (size_t i = 0; i < COUNT_OF(vital_variables); i++) {
+        if (strcmp(vital_variables[i], variable) == 0)
+            return true;
+    }
+    return slice_starts_with(slice_of(variable), SLICE("LD_"));
 }
 
 const struct endpoint *environment_listener(const struct settings *settings,
@@ -154,7 +166,7 @@ json_t *environment_build(const struct call *call, const struct sandbox *sandbox
         !append_proxy_url(&url, call->current->settings, sandbox, options, err) ||
         !bundle_refresh(call->control, err))
         return NULL;
-    json_auto_t *sentinels = secret_store_sentinels(call->db, sandbox->name, err);
+    json_auto_t *sentinels = sentinels_list(call->db, sandbox->name, err);
     if (!sentinels)
         return NULL;
 
@@ -176,7 +188,9 @@ json_t *environment_build(const struct call *call, const struct sandbox *sandbox
         json_put(environment, variables[i].name, json_text(values[variables[i].value]));
     const char *variable;
     json_t *placeholder;
-    json_object_foreach (sentinels, variable, placeholder)
-        json_put(environment, variable, json_incref(placeholder));
+    json_object_foreach (sentinels, variable, placeholder) {
+        if (options->inherits || !json_is_null(placeholder))
+            json_put(environment, variable, json_incref(placeholder));
+    }
     return environment;
 }

@@ -11,6 +11,7 @@ struct environment_options {
     const char *ca_path;       /* where the guest finds the bundle; NULL for the home's file */
     const char *token;         /* NULL for a reference to TOKEN_VARIABLE */
     bool vouched;              /* its listener asks for no token */
+    bool inherits; /* the guest starts with its caller's variables, so null ones are to be unset */
 };
 
 /* The TCP listener by which the sandbox comes in, or NULL if it has none. */
@@ -21,5 +22,6 @@ const struct endpoint *environment_listener(const struct settings *settings,
 MUST_CHECK json_t *environment_build(const struct call *call, const struct sandbox *sandbox,
                                      const struct environment_options *options, struct error *err);
 
-/* Whether environment_build sets this variable, so that a sentinel may not. */
+/* Whether environment_build sets this variable or programs depend on it, so that no sentinel may go
+ * there. */
 bool environment_reserves(const char *variable);

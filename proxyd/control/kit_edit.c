@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "proxyd/control/change.h"
+#include "proxyd/control/kit_credentials.h"
 #include "proxyd/control/kit_store.h"
 #include "rules/kit/kit.h"
 #include "rules/name.h"
@@ -87,47 +88,94 @@ static bool pass_gate(const char *name, const json_t *widenings, struct error *e
                 count > 1 ? ", and more" : "");
 }
 
-/* The warnings go to the change, since they name a file that the stored kit outlives. */
-static json_t *read_kit(const struct call *call, const struct kit_source *source, struct error *err)
+static bool check_consent(const struct call *call, const char *name, const json_t *kit,
+                          const json_t *widenings, enum kit_consent consent, struct error *err)
 {
-    json_t *kit = kit_read(source, err);
-    if (kit) {
-        json_array_extend(call->change->warnings, json_object_get(kit, "warnings"));
-        json_object_del(kit, "warnings");
+    if (consent != KIT_FOR_A_RUN)
+        return consent != KIT_UNAPPROVED || pass_gate(name, widenings, err);
+    json_auto_t *exposures = kit_credentials_exposures(call->db, kit, err);
+    return exposures && pass_gate(name, exposures, err);
+}
+
+/* Its texts are borrowed from the request. */
+struct offer {
+    const char *name, *descriptor;
+};
+
+static json_t *read_offer(const json_t *json, struct offer *offer, struct error *err)
+{
+    const char *origin = NULL;
+    json_t *args = NULL;
+    if (!JSON_READ(json, err, {"name", JSON_KIND_STRING, &offer->name, true},
+                   {"descriptor", JSON_KIND_STRING, &offer->descriptor, true},
+                   {"origin", JSON_KIND_STRING, &origin}, {"args", JSON_KIND_OBJECT, &args}) ||
+        !check_name(slice_of(offer->name), err))
+        return NULL;
+    const struct kit_source source = {slice_of(offer->descriptor), origin ? origin : offer->name,
+                                      args};
+    json_auto_t *kit = kit_read(&source, err);
+    if (!kit || kit_credentials_check(kit, err))
+        return json_incref(kit);
+    error_prefix(err, "kit '%s'", offer->name);
+    return NULL;
+}
+
+json_t *kit_edit_exposures(const struct call *call, const json_t *offer, struct error *err)
+{
+    json_auto_t *kit = read_offer(offer, &(struct offer){0}, err);
+    return kit ? kit_credentials_exposures(call->db, kit, err) : NULL;
+}
+
+static json_t *list_skipped(const struct call *call, const char *sandbox, const char *name,
+                            const json_t *kit, struct error *err)
+{
+    json_t *skipped = kit_credentials_skipped(call->db, sandbox, kit, err);
+    if (!skipped)
+        error_prefix(err, "kit '%s'", name);
+    for (size_t i = 0; i < json_array_size(skipped); i++) {
+        const char *service = json_string_value(json_array_get(skipped, i));
+        change_warn(call->change,
+                    "the optional credential for %s in kit '%s' is skipped until `policyctl secret "
+                    "set %s` stores a secret",
+                    service, name, service);
     }
-    return kit;
+    return skipped;
+}
+
+/* A kit without credentials is no reason to decrypt every secret again. */
+static void reload_credentials(const struct call *call, const json_t *kit)
+{
+    if (kit_has_credentials(kit))
+        change_drop_keyring(call->change);
 }
 
 json_t *kit_edit_add(struct call *call, const struct sandbox *sandbox, const json_t *offer,
                      enum kit_consent consent, struct error *err)
 {
-    const char *name = NULL, *descriptor = NULL, *origin = NULL;
-    json_t *args = NULL;
-    if (!JSON_READ(offer, err, {"name", JSON_KIND_STRING, &name, true},
-                   {"descriptor", JSON_KIND_STRING, &descriptor, true},
-                   {"origin", JSON_KIND_STRING, &origin}, {"args", JSON_KIND_OBJECT, &args}) ||
-        !check_name(slice_of(name), err))
-        return NULL;
-    const struct kit_source source = {slice_of(descriptor), origin ? origin : name, args};
-    json_auto_t *kit = read_kit(call, &source, err);
+    struct offer offered = {0};
+    json_auto_t *kit = read_offer(offer, &offered, err);
     json_auto_t *kits = kit ? kit_store_load(call->db, sandbox->name, err) : NULL;
+    const char *name = offered.name;
     if (!kits || !check_company(kits, name, kit, err))
         return NULL;
+    /* The warnings go to the change, since they name a file that the stored kit outlives. */
+    json_array_extend(call->change->warnings, json_object_get(kit, "warnings"));
+    json_object_del(kit, "warnings");
     const json_t *before = json_object_get(kits, name);
     json_auto_t *widenings = kit_widenings(before, kit);
-    if (consent == KIT_UNAPPROVED && !pass_gate(name, widenings, err))
+    json_auto_t *skipped = list_skipped(call, sandbox->name, name, kit, err);
+    if (!skipped || !check_consent(call, name, kit, widenings, consent, err))
         return NULL;
     bool stores = consent != KIT_DRY_RUN && !json_equal(before, kit);
-    if (stores && (!kit_store_put(call->db, sandbox->name, name, descriptor, kit, err) ||
-                   !put_rules(call, sandbox, name, kit, err)))
-        return NULL;
-    if (stores && json_array_size(json_object_get(kit, "credentials")))
-        change_note(call->change,
-                    "the credentials of kit '%s' are stored, but not injected; "
-                    "`policyctl secret set-custom` injects a secret",
-                    name);
-    return JSON_PACK("{s:s, s:O, s:O, s:b, s:b}", "name", name, "kit", kit, "widenings", widenings,
-                     "replaced", before != NULL, "stored", stores);
+    if (stores) {
+        if (!kit_store_put(call->db, sandbox->name, name, offered.descriptor, kit, err) ||
+            !put_rules(call, sandbox, name, kit, err))
+            return NULL;
+        reload_credentials(call, before);
+        reload_credentials(call, kit);
+    }
+    return JSON_PACK("{s:s, s:O, s:O, s:O, s:b, s:b}", "name", name, "kit", kit, "widenings",
+                     widenings, "skipped", skipped, "replaced", before != NULL, "stored", stores);
 }
 
 json_t *kit_edit_summary(const json_t *addition)
@@ -165,10 +213,19 @@ json_t *kit_edit_remove(struct call *call, const struct sandbox *sandbox, const 
         error_set(err, ERROR_NOT_FOUND,
                   "sandbox '%s' has no kit '%s'; `policyctl sandbox ls` lists its kits",
                   sandbox->name, SHOWN(slice_of(name)));
+    reload_credentials(call, kit);
     return kit && kit_store_remove(call->db, sandbox->name, name, err) &&
                    put_rules(call, sandbox, name, NULL, err)
                ? json_incref(kit)
                : NULL;
+}
+
+bool kit_edit_remove_all(struct call *call, const char *sandbox, struct error *err)
+{
+    json_auto_t *declarations = kit_store_declarations(call->db, sandbox, err);
+    if (json_object_size(declarations))
+        change_drop_keyring(call->change);
+    return declarations && kit_store_remove(call->db, sandbox, NULL, err);
 }
 
 bool kit_edit_follow_phase(struct call *call, const struct sandbox *sandbox, struct error *err)
@@ -179,6 +236,7 @@ bool kit_edit_follow_phase(struct call *call, const struct sandbox *sandbox, str
     json_object_foreach (kits, name, kit) {
         if (!put_rules(call, sandbox, name, kit, err))
             return false;
+        reload_credentials(call, kit);
     }
     return kits != NULL;
 }

@@ -6,12 +6,14 @@
 
 enum kit_consent {
     KIT_UNAPPROVED, /* a kit that widens is ERROR_CONFLICT */
+    KIT_FOR_A_RUN,  /* so is only one that has exposures */
     KIT_APPROVED,
     KIT_DRY_RUN, /* nothing is stored */
 };
 
 /* Adds or replaces the kit that `offer` holds: `name`, `descriptor`, and maybe `origin` and `args`.
- * Gives `name`, `kit`, `widenings`, `replaced` and `stored`, which is false if nothing changed. */
+ * Gives `name`, `kit`, `widenings`, `skipped`, `replaced` and `stored`, which is false if nothing
+ * changed. */
 MUST_CHECK json_t *kit_edit_add(struct call *call, const struct sandbox *sandbox,
                                 const json_t *offer, enum kit_consent consent, struct error *err);
 
@@ -20,6 +22,10 @@ MUST_CHECK json_t *kit_edit_add_all(struct call *call, const struct sandbox *san
                                     const json_t *offers, enum kit_consent consent,
                                     struct error *err);
 
+/* The offer's exposures, as kit_credentials_exposures gives them. It needs no change. */
+MUST_CHECK json_t *kit_edit_exposures(const struct call *call, const json_t *offer,
+                                      struct error *err);
+
 /* What a record says of an addition. It has no args, whose values may be private. */
 MUST_CHECK json_t *kit_edit_summary(const json_t *addition);
 
@@ -27,6 +33,9 @@ MUST_CHECK json_t *kit_edit_summary(const json_t *addition);
 MUST_CHECK json_t *kit_edit_remove(struct call *call, const struct sandbox *sandbox,
                                    const char *name, struct error *err);
 
-/* Swaps in the rules of the phase that `sandbox` has. */
+/* For a sandbox that is being removed, whose rules go with it. */
+MUST_CHECK bool kit_edit_remove_all(struct call *call, const char *sandbox, struct error *err);
+
+/* Swaps in the rules and credentials of the phase that `sandbox` has. */
 MUST_CHECK bool kit_edit_follow_phase(struct call *call, const struct sandbox *sandbox,
                                       struct error *err);

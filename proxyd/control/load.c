@@ -11,6 +11,7 @@
 #include "proxyd/control/bundle.h"
 #include "proxyd/control/expiry.h"
 #include "proxyd/control/geo_setup.h"
+#include "proxyd/control/kit_store.h"
 #include "proxyd/control/listeners.h"
 #include "proxyd/control/org_state.h"
 #include "proxyd/control/sandbox_store.h"
@@ -114,6 +115,13 @@ static bool check_shared_listeners(const struct control *control, const struct g
     return true;
 }
 
+static struct keyring *load_keyring(const struct control *control, sqlite3 *db, struct error *err)
+{
+    const struct keyring *previous = control->current ? control->current->keyring : NULL;
+    json_auto_t *declarations = kit_store_declarations(db, NULL, err);
+    return declarations ? keyring_build(db, control->home, declarations, previous, err) : NULL;
+}
+
 bool load_complete(const struct control *control, sqlite3 *db, struct generation *draft,
                    const struct rule_changes *rules, struct error *err)
 {
@@ -126,7 +134,7 @@ bool load_complete(const struct control *control, sqlite3 *db, struct generation
     if (!draft->sandboxes || !check_shared_listeners(control, draft, err))
         return false;
     if (!draft->keyring)
-        draft->keyring = keyring_load(db, control->home, err);
+        draft->keyring = load_keyring(control, db, err);
     if (!draft->keyring)
         return false;
     if (!draft->ca)

@@ -26,6 +26,15 @@ json_t *op_kits_add(struct call *call, struct error *err)
     return answer;
 }
 
+json_t *op_kits_exposures(struct call *call, struct error *err)
+{
+    json_t *offer = NULL;
+    if (!JSON_READ(call->request, err, {"kit", JSON_KIND_OBJECT, &offer, true}))
+        return NULL;
+    json_t *exposures = kit_edit_exposures(call, offer, err);
+    return exposures ? JSON_PACK("{s:o}", "exposures", exposures) : NULL;
+}
+
 json_t *op_kits_remove(struct call *call, struct error *err)
 {
     const char *owner = NULL, *name = NULL;

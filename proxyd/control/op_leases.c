@@ -34,15 +34,25 @@ static bool add_allows(struct call *call, const struct sandbox *sandbox, json_t 
            FAIL_PREFIX(err, "--allow");
 }
 
-static bool admit(struct call *call, struct sandbox *sandbox, json_t *allows, const json_t *offers,
+/* What a temporary sandbox is to have. */
+struct endowment {
+    json_t *allows, *kits;
+    bool approve;
+};
+
+static bool admit(struct call *call, struct sandbox *sandbox, const struct endowment *endowment,
                   struct error *err)
 {
+    json_t *allows = endowment->allows;
+    const json_t *offers = endowment->kits;
     struct generation *draft = call->change->draft;
     sandbox->temporary = true;
     if (!sandbox_store_add(call->db, sandbox, err) || !add_allows(call, sandbox, allows, err))
         return false;
-    /* The sandbox is the caller's own and ends with the run, so to give it a kit is to approve. */
-    json_auto_t *kits = kit_edit_add_all(call, sandbox, offers, KIT_APPROVED, err);
+    /* The sandbox is the caller's own and ends with the run, so to give it a kit is to approve its
+     * rules. The secrets are not the run's own. */
+    json_auto_t *kits = kit_edit_add_all(call, sandbox, offers,
+                                         endowment->approve ? KIT_APPROVED : KIT_FOR_A_RUN, err);
     if (!kits)
         return false;
     sandbox_directory_unref(draft->sandboxes);
@@ -53,44 +63,44 @@ static bool admit(struct call *call, struct sandbox *sandbox, json_t *allows, co
     return true;
 }
 
-static json_t *grant_temporary(struct call *call, json_t *allows, const json_t *kits,
+static json_t *grant_temporary(struct call *call, const struct endowment *endowment,
                                const struct environment_options *options, struct error *err)
 {
     char name[sizeof NAME_PREFIX + NAME_RANDOM_LENGTH] = NAME_PREFIX;
     random_word(name + strlen(NAME_PREFIX), NAME_RANDOM_LENGTH);
     struct sandbox *sandbox = sandbox_from_request(&(struct sandbox_request){.name = name},
                                                    call->current->sandboxes, call->now, err);
-    json_t *answer = sandbox && admit(call, sandbox, allows, kits, err)
-                         ? grant(call, sandbox, options, err)
-                         : NULL;
+    json_t *answer =
+        sandbox && admit(call, sandbox, endowment, err) ? grant(call, sandbox, options, err) : NULL;
     sandbox_unref(sandbox);
     return answer;
 }
 
 json_t *op_leases_open(struct call *call, struct error *err)
 {
-    struct environment_options options = {.vouched = true};
+    struct environment_options options = {.vouched = true, .inherits = true};
     const char *name = NULL;
-    json_t *allows = NULL;
-    json_t *kits = NULL;
+    struct endowment endowment = {0};
     json_t *listeners = NULL; /* the daemon's concern */
     if (!JSON_READ(call->request, err, {"sandbox", JSON_KIND_STRING, &name},
-                   {"allow", JSON_KIND_STRINGS, &allows}, {"kits", JSON_KIND_ARRAY, &kits},
+                   {"allow", JSON_KIND_STRINGS, &endowment.allows},
+                   {"kits", JSON_KIND_ARRAY, &endowment.kits},
+                   {"approve", JSON_KIND_BOOL, &endowment.approve},
                    {"listeners", JSON_KIND_STRINGS, &listeners, true},
                    {"proxy_address", JSON_KIND_STRING, &options.proxy_address, true},
                    {"ca_path", JSON_KIND_STRING, &options.ca_path, true}))
         return NULL;
     if (!name)
-        return grant_temporary(call, allows, kits, &options, err);
+        return grant_temporary(call, &endowment, &options, err);
     const struct sandbox *sandbox = call_find_sandbox(call, name, err);
-    if (sandbox && json_array_size(allows)) {
+    if (sandbox && json_array_size(endowment.allows)) {
         error_set(err, ERROR_INVALID,
                   "--allow would widen sandbox '%s' for its other clients too; leave out "
                   "--sandbox, or first run `policyctl allow network RESOURCE --sandbox %s`",
                   name, name);
         return NULL;
     }
-    if (sandbox && json_array_size(kits)) {
+    if (sandbox && json_array_size(endowment.kits)) {
         error_set(err, ERROR_INVALID,
                   "--kit would change sandbox '%s' for its other clients too; leave out "
                   "--sandbox, or first run `policyctl kit add %s FILE`",

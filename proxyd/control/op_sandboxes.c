@@ -259,8 +259,7 @@ json_t *op_sandboxes_remove(struct call *call, struct error *err)
     json_auto_t *secrets =
         secret_store_remove(call->db, &(const struct secret_filter){.sandbox = name}, err);
     if (!secrets || !rule_store_remove_sandbox(call->db, name, &change->rules, err) ||
-        !kit_store_remove(call->db, name, NULL, err) ||
-        !sandbox_store_remove(call->db, sandbox, err))
+        !kit_edit_remove_all(call, name, err) || !sandbox_store_remove(call->db, sandbox, err))
         return NULL;
 
     if (json_array_size(secrets))

@@ -25,6 +25,7 @@ static const struct operation operations[] = {
     {"sandboxes.remove", op_sandboxes_remove, OPERATION_CHANGES},
     {"sandboxes.env", op_sandboxes_env, OPERATION_READS_STORE},
     {"kits.add", op_kits_add, OPERATION_CHANGES},
+    {"kits.exposures", op_kits_exposures, OPERATION_READS_STORE},
     {"kits.remove", op_kits_remove, OPERATION_CHANGES},
     {"secrets.set_custom", op_secrets_set_custom, OPERATION_CHANGES},
     {"secrets.list", op_secrets_list, OPERATION_READS_STORE | OPERATION_MENDS},

@@ -24,7 +24,7 @@ operation_fn op_log;
 operation_fn op_sandboxes_add, op_sandboxes_set, op_sandboxes_list, op_sandboxes_remove,
     op_sandboxes_env;
 /* op_kits.c */
-operation_fn op_kits_add, op_kits_remove;
+operation_fn op_kits_add, op_kits_exposures, op_kits_remove;
 /* op_secrets.c */
 operation_fn op_secrets_set_custom, op_secrets_list, op_secrets_remove;
 /* op_settings.c */

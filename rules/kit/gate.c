@@ -187,16 +187,18 @@ static bool had_credential(const json_t *before, const json_t *after, const json
 json_t *kit_widenings(const json_t *before, const json_t *after)
 {
     json_t *sentences = KIT_PACK("[]");
-    compare_rules(after, before, "allow", "allows", sentences);
-    compare_rules(before, after, "deny", "no longer denies", sentences);
     const json_t *credentials = json_object_get(after, "credentials");
     for (size_t i = 0; i < json_array_size(credentials); i++) {
         const json_t *credential = json_array_get(credentials, i);
-        if (!had_credential(before, after, credential))
-            json_array_append_new(
-                sentences,
-                xcheck(json_sprintf("adds or changes the credential for %s",
-                                    json_string_value(json_object_get(credential, "service")))));
+        if (had_credential(before, after, credential))
+            continue;
+        kit_tell_destinations(credential, NULL, NULL, sentences);
+        json_array_append_new(
+            sentences,
+            xcheck(json_sprintf("adds or changes the credential for %s",
+                                json_string_value(json_object_get(credential, "service")))));
     }
+    compare_rules(after, before, "allow", "allows", sentences);
+    compare_rules(before, after, "deny", "no longer denies", sentences);
     return sentences;
 }

@@ -34,5 +34,19 @@ bool kit_applies(const json_t *kit, const json_t *part, const char *phase);
  * NULL, for no kit. What cannot be shown to be as narrow counts as wider. */
 MUST_CHECK json_t *kit_widenings(const json_t *before, const json_t *after);
 
+static inline bool kit_has_credentials(const json_t *kit)
+{
+    return json_array_size(json_object_get(kit, "credentials")) > 0;
+}
+
+/* A list of the domains to which a credential sends its API key, each once. */
+MUST_CHECK json_t *kit_key_domains(const json_t *credential);
+
+/* Adds a sentence for each domain to which a credential sends a key or a login's tokens, but for
+ * those that `is_approved` accepts. It may be NULL. */
+void kit_tell_destinations(const json_t *credential,
+                           bool (*is_approved)(const char *domain, const void *context),
+                           const void *context, json_t *sentences);
+
 /* A service that both kits declare for one phase, or NULL. */
 const char *kit_shared_service(const json_t *one, const json_t *other);

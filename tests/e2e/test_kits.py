@@ -13,8 +13,9 @@ def descriptor(header=None, args=None, **phases):
     capabilities = [{"type": "com.docker.sandbox/network-policy@2", "config": phases}]
     if header:
         inject = [{"domain": "a.test", "header": header, "format": "%s"}]
-        capabilities.append({"type": "com.docker.sandbox/credential@1", "config": {
-            "service": "s", "phase": "runtime", "apiKey": {"inject": inject}}})
+        capabilities.append({"type": "com.docker.sandbox/credential@1", "optional": True,
+                             "config": {
+                                 "service": "s", "phase": "runtime", "apiKey": {"inject": inject}}})
     return json.dumps(
         {"schemaVersion": "3", "kind": "mixin", "args": args, "capabilities": capabilities})
 
