@@ -5,6 +5,7 @@
 #include "common/alloc.h"
 #include "common/log.h"
 #include "proxyd/acceptor.h"
+#include "proxyd/control/login_keeper.h"
 #include "proxyd/expirer.h"
 #include "proxyd/helper/helper.h"
 #include "proxyd/ingress/pending.h"
@@ -16,6 +17,7 @@ struct crew {
     struct helper *helper;
     struct quotas quotas;
     struct names *names;
+    struct login_keeper *login_keeper;
     struct expirer *expirer; /* set under the lock */
     int64_t started;
 
@@ -46,6 +48,7 @@ static bool start_workers(struct crew *crew, size_t count, struct error *err)
         if (!worker)
             return false;
         worker->ingress.helper = crew->helper;
+        worker->ingress.login_keeper = crew->login_keeper;
         crew->workers[crew->worker_count++] = worker;
     }
     return true;
@@ -233,12 +236,14 @@ struct crew *crew_start(struct control *control, struct helper *helper, struct e
     crew->control = control;
     crew->helper = helper;
     crew->names = names_new();
+    crew->login_keeper = login_keeper_new(control);
     crew->started = clock_monotonic();
     pthread_mutex_init(&crew->lock, NULL);
     pthread_mutex_init(&crew->collecting, NULL);
     pthread_mutex_init(&crew->quotas.lock, NULL);
     const struct control_hooks hooks = {crew, prepare, commit, abandon, describe, collect_log};
-    if (control_attach(control, &hooks, err) && start_expirer(crew, err))
+    if (control_attach(control, &hooks, err) && login_keeper_start(crew->login_keeper, err) &&
+        start_expirer(crew, err))
         return crew;
     crew_stop(crew);
     return NULL;
@@ -297,6 +302,7 @@ void crew_tick(struct crew *crew)
 
 void crew_stop(struct crew *crew)
 {
+    login_keeper_stop(crew->login_keeper);
     if (crew->expirer)
         expirer_stop(crew->expirer);
     stop_listeners(crew->current);
@@ -305,6 +311,7 @@ void crew_stop(struct crew *crew)
     for (size_t i = 0; i < crew->worker_count; i++)
         worker_stop(crew->workers[i]);
     deployment_free(crew->current);
+    login_keeper_free(crew->login_keeper);
     names_free(crew->names);
     quotas_free(&crew->quotas);
     pthread_mutex_destroy(&crew->lock);

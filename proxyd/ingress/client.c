@@ -97,6 +97,41 @@ struct client *client_accept(struct ingress *ingress, int fd, const struct addre
     return client;
 }
 
+struct client *client_stand_in(const struct client *guest, bool limited, struct trouble *limit)
+{
+    static const struct quota_limits no_limits = {SIZE_MAX, SIZE_MAX};
+    struct ingress *ingress = guest->ingress;
+    struct quota *quota = NULL;
+    bool counted = limited ? take_quota(ingress, guest->sandbox, &quota, limit)
+                           : quota_take(ingress->quotas, guest->sandbox->uid, &no_limits, &quota) ==
+                                 QUOTA_TAKEN;
+    if (limited && !counted)
+        return NULL;
+    struct client *client = counted ? malloc(sizeof *client) : NULL;
+    if (!client) {
+        quota_give(ingress->quotas, quota);
+        *limit = trouble_out_of_memory();
+        return NULL;
+    }
+    *client = (struct client){
+        .ingress = ingress,
+        .sandbox = guest->sandbox,
+        .quota = quota,
+        .source = guest->source,
+        .gate = guest->gate,
+        .has_source = guest->has_source,
+        .identified = true,
+        .gave_token = true, /* so it stays that sandbox's for as long as the sandbox exists */
+        .destination = guest->destination,
+        .recorded = guest->recorded == RECORDED_ALLOW ? RECORDED_ALLOW : RECORDED_NOTHING,
+        .stands_in = true,
+    };
+    memcpy(client->id, guest->id, sizeof client->id);
+    deadline_init(&client->deadline, ingress->loop, on_deadline);
+    list_append(&ingress->clients, &client->link);
+    return client;
+}
+
 enum identity client_identify(struct client *client, struct slice token, struct trouble *limit)
 {
     const struct sandbox *sandbox;
@@ -140,7 +175,8 @@ void client_review(struct client *client)
 void client_wind_down(struct client *client)
 {
     client->winding_down = true;
-    channel_poke(client->channel);
+    if (!client->stands_in)
+        channel_poke(client->channel);
 }
 
 static void leave_phase(struct client *client)
@@ -166,16 +202,19 @@ void *client_enter(struct client *client, const struct phase_events *events, siz
     *phase = (struct phase){.events = events, .client = client};
     client->phase = phase;
     deadline_clear(&client->deadline);
-    channel_poke(client->channel);
+    if (!client->stands_in)
+        channel_poke(client->channel);
     return phase;
 }
 
 static void end(struct client *client, void (*close_channel)(struct channel *))
 {
-    if (!client->channel)
+    if (!client->channel && !client->stands_in)
         return;
+    client->stands_in = false;
     leave_phase(client);
-    close_channel(client->channel);
+    if (client->channel)
+        close_channel(client->channel);
     client->channel = NULL;
     deadline_stop(&client->deadline);
     quota_give(client->ingress->quotas, client->quota);

@@ -53,12 +53,21 @@ struct client {
     char *server_name; /* the SNI, where it is not the destination's name */
 
     bool winding_down; /* it takes no further request */
+
+    bool stands_in;        /* it has no channel; see client_stand_in */
+    struct errand *errand; /* a stand-in's */
 };
 
 /* Takes over an accepted socket, with no phase yet. `source` is NULL on a Unix socket.
  * NULL if it was turned away. */
 MUST_CHECK struct client *client_accept(struct ingress *ingress, int fd,
                                         const struct address *source, const struct gate *gate);
+
+/* A client of the same sandbox with no socket, for a request that must outlive the guest's
+ * connection. It counts as a connection, so draining waits for it, and if it is `limited` it is
+ * refused as one would be. Its phase needs no `advance`. */
+MUST_CHECK struct client *client_stand_in(const struct client *guest, bool limited,
+                                          struct trouble *limit);
 
 /* Settles who it is, given the password that it has sent. If that sandbox has no room for it,
  * `quota` is then NULL and `limit` says why. */

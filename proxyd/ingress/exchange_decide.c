@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "credstore/credential.h"
 #include "proxyd/ingress/exchange_private.h"
+#include "proxyd/ingress/token_call.h"
 
 /* How long a pooled connection may have been idle for a request that cannot be sent twice, when the
  * guest has connected afresh and so does not expect to meet a connection that is just closing. */
@@ -358,7 +359,7 @@ void exchange_decide(struct exchange *self)
         deny_request(self, verdict);
     else if (!settle_host(self))
         exchange_fail_for_memory(self);
-    else if (count_hop(self, verdict))
+    else if (count_hop(self, verdict) && !token_call_intercept(self, verdict.observed))
         route(self, verdict);
 }
 

@@ -28,6 +28,8 @@ enum inject_status exchange_inject(struct exchange *self, struct inject_outcome 
         .since = self->started,
         .now = ingress->loop->now,
     };
+    if (self->client->errand)
+        return errand_inject(self->client->errand, ingress->generation->keyring, request, outcome);
     enum inject_status status = inject(ingress->generation->keyring, &request, outcome);
     if (status == INJECT_DONE && !exchange_scrub_prepare(self, outcome->hidden))
         return INJECT_NO_MEMORY;

@@ -14,6 +14,7 @@ struct ingress {
     struct egress *egress;
     struct quotas *quotas;
     struct names *names;
+    struct login_keeper *login_keeper;
     struct helper *helper;
 
     /* These change together, between two callbacks. Hold no pointer into them across a wait. */

@@ -1,0 +1,47 @@
+/* The thread that stores OAuth logins. A change waits for the workers, so no worker may make one.
+ */
+#pragma once
+
+#include "credstore/credential.h"
+#include "proxyd/control/control.h"
+#include "proxyd/control/sandbox.h"
+
+struct login_update {
+    struct buf payload; /* from oauth_login_write; empty to forget the login */
+    bool renewed;       /* the stored refresh token may be spent, so this one must not be lost */
+    bool fetched;       /* requests are waiting for it */
+
+    bool refused; /* once the turn has ended: the supply did not get it */
+
+    struct link link;
+    atomic_size_t references;
+    struct keyring *keyring;
+    const struct credential *credential;
+    char sandbox[SANDBOX_NAME_SIZE], sandbox_uid[UUID_SIZE];
+};
+
+/* One reference, or NULL when memory has run out. `credential` is one of the keyring's. */
+MUST_CHECK struct login_update *login_update_new(struct keyring *keyring,
+                                                 const struct credential *credential,
+                                                 const struct sandbox *sandbox);
+
+/* Takes NULL. */
+void login_update_unref(struct login_update *update);
+
+/* Whether the sandbox still has an earlier keyring's OAuth credential, with the same login. */
+bool login_is_wanted(const struct generation *generation, const char *sandbox,
+                     const struct credential *credential);
+
+struct login_keeper;
+
+struct login_keeper *login_keeper_new(struct control *control);
+MUST_CHECK bool login_keeper_start(struct login_keeper *keeper, struct error *err);
+
+/* Takes over the caller's turn of the supply: stores the login, then puts it in the supply, then
+ * ends the turn. So the queue holds one update for each login at most. False once it is stopping.
+ */
+MUST_CHECK bool login_keeper_submit(struct login_keeper *keeper, struct login_update *update);
+
+/* Stores what is queued. The workers must still be running. */
+void login_keeper_stop(struct login_keeper *keeper);
+void login_keeper_free(struct login_keeper *keeper);
