@@ -12,32 +12,35 @@ enum {
     RESOURCE_LIMIT = 256,
 };
 
-static bool refuse_unlisted(struct slice typed, struct error *err)
+static bool refuse_unlisted(const char *label, struct slice typed, struct error *err)
 {
     return FAIL_INVALID(err,
-                        "--host '%s' does not show which hosts would get the secret; name them, "
+                        "%s '%s' does not show which hosts would get the secret; name them, "
                         "or use a pattern such as *.example.com",
-                        SHOWN(typed));
+                        label, SHOWN(typed));
 }
 
-static bool add_canonical(json_t *seen, struct slice typed, struct buf *out, struct error *err)
+static bool add_canonical(const char *label, json_t *seen, struct slice typed, struct buf *out,
+                          struct error *err)
 {
     struct resource resource;
     char text[RESOURCE_TEXT_SIZE];
     if (slice_find(typed, SLICE("://")) != SIZE_MAX)
-        return FAIL_INVALID(err, "--host was given a URL; give only its host, and its port if that "
-                                 "is not 443, as in api.example.com:8443");
+        return FAIL_INVALID(err,
+                            "%s was given a URL; give only its host, and its port if that "
+                            "is not 443, as in api.example.com:8443",
+                            label);
     /* The grammar's own advice for a bare star is `**`, which is refused here too. */
     bool is_star = slice_equal(typed, SLICE("*"));
     if (!is_star && !resource_parse(typed, &resource, err))
-        return FAIL_PREFIX(err, "--host");
+        return FAIL_PREFIX(err, "%s", label);
     if (!is_star && (resource.kind == RESOURCE_REGEX || resource.kind == RESOURCE_GEO))
-        return refuse_unlisted(typed, err);
+        return refuse_unlisted(label, typed, err);
     if (is_star || resource.kind == RESOURCE_EVERYTHING)
         return FAIL_INVALID(err,
-                            "--host '%s' would send the secret to every host; name the hosts "
+                            "%s '%s' would send the secret to every host; name the hosts "
                             "that should get it",
-                            SHOWN(typed));
+                            label, SHOWN(typed));
     if (json_object_get(seen, resource_format(&resource, text)))
         return true;
     if (json_object_size(seen) == RESOURCE_LIMIT)
@@ -52,19 +55,32 @@ static bool add_canonical(json_t *seen, struct slice typed, struct buf *out, str
     return true;
 }
 
-bool binding_canonicalise(const json_t *hosts, struct buf *out, struct error *err)
+bool binding_canonicalise_as(const char *label, const json_t *hosts, struct buf *out,
+                             struct error *err)
 {
     json_auto_t *seen = xcheck(json_object());
     for (size_t i = 0; i < json_array_size(hosts); i++) {
         struct slice rest = json_slice(json_array_get(hosts, i));
         for (struct slice typed; slice_next(&rest, ',', &typed);) {
-            if (!add_canonical(seen, slice_trim(typed), out, err))
+            if (!add_canonical(label, seen, slice_trim(typed), out, err))
                 return false;
         }
     }
     return json_object_size(seen) > 0 ||
-           FAIL_INVALID(err, "a secret needs a host to go to; give --host, such as --host "
-                             "api.example.com");
+           FAIL_INVALID(err, "a secret needs a host to go to; give %s, such as api.example.com",
+                        label);
+}
+
+bool binding_canonicalise(const json_t *hosts, struct buf *out, struct error *err)
+{
+    return binding_canonicalise_as("--host", hosts, out, err);
+}
+
+void binding_list(const char *hosts, json_t *list)
+{
+    struct slice rest = slice_of(hosts);
+    for (struct slice host; slice_next(&rest, HOST_SEPARATOR, &host);)
+        json_array_append_new(list, json_text(host));
 }
 
 static void add(struct binding *binding, const struct resource *resource)

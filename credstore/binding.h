@@ -13,6 +13,13 @@ struct binding {
  * the form that the store keeps. */
 MUST_CHECK bool binding_canonicalise(const json_t *hosts, struct buf *out, struct error *err);
 
+/* The same, for hosts that messages call `label` rather than --host. */
+MUST_CHECK bool binding_canonicalise_as(const char *label, const json_t *hosts, struct buf *out,
+                                        struct error *err);
+
+/* Appends each host of that form, or of NULL none, to an array. */
+void binding_list(const char *hosts, json_t *list);
+
 /* Reads that form into a zeroed binding, or adds it to one. Free it whatever the result. */
 MUST_CHECK bool binding_parse(const char *hosts, struct binding *binding, struct error *err);
 

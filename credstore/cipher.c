@@ -1,10 +1,12 @@
 #include "credstore/cipher.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/file.h"
@@ -14,6 +16,9 @@
 #include "credstore/store.h"
 
 #define START_AFRESH "run `policyctl secret rm --all` and set the secrets again"
+
+/* In the home, once a systemd credential has been its key. */
+#define CREDENTIAL_MARK_NAME SECRET_KEY_FILE_NAME ".systemd"
 
 enum {
     NONCE_SIZE = 12,
@@ -28,7 +33,7 @@ static bool create_key(const char *path, size_t size, struct error *err)
     return key_file_create(path, buf_slice(&key), err);
 }
 
-static bool read_key(struct cipher *cipher, struct error *err)
+static bool read_key(struct cipher *cipher, bool check_mode, struct error *err)
 {
     AUTO_BUF struct buf key = {.secret = true};
     struct stat info;
@@ -39,7 +44,7 @@ static bool read_key(struct cipher *cipher, struct error *err)
                     "the key file %s is damaged: it has %zu bytes, not %zu; restore it from a "
                     "backup, or move it away, " START_AFRESH,
                     cipher->path, buf_len(&key), sizeof cipher->key);
-    if (stat(cipher->path, &info) == 0 && (info.st_mode & (S_IRWXG | S_IRWXO)))
+    if (check_mode && stat(cipher->path, &info) == 0 && (info.st_mode & (S_IRWXG | S_IRWXO)))
         return FAIL(err, ERROR_INTERNAL,
                     "the key file %s is open to other users (mode %04o); give it mode 0600",
                     cipher->path, info.st_mode & ALLPERMS);
@@ -47,15 +52,55 @@ static bool read_key(struct cipher *cipher, struct error *err)
     return true;
 }
 
+/* NULL unless systemd has given this process the key. */
+static char *credential_path(void)
+{
+    const char *folder = getenv("CREDENTIALS_DIRECTORY");
+    if (!folder || !*folder)
+        return NULL;
+    char *path = xformat("%s/" SECRET_KEY_FILE_NAME, folder);
+    if (access(path, F_OK) == 0 || errno != ENOENT)
+        return path;
+    free(path);
+    return NULL;
+}
+
+bool cipher_mark_home(const char *home, struct error *err)
+{
+    AUTO_FREE char *credential = credential_path();
+    AUTO_FREE char *mark = xformat("%s/" CREDENTIAL_MARK_NAME, home);
+    return !credential || access(mark, F_OK) == 0 ||
+           file_replace(mark, SLICE("The secrets' key is a systemd credential.\n"), 0600, err);
+}
+
+/* A key file may stand in for the credential only where stored secrets will prove it the same. */
+static bool check_no_credential(const char *home, const char *path, bool create, struct error *err)
+{
+    AUTO_FREE char *mark = xformat("%s/" CREDENTIAL_MARK_NAME, home);
+    return access(mark, F_OK) != 0 || (!create && access(path, F_OK) == 0) ||
+           FAIL(err, ERROR_INTERNAL,
+                "the secrets' key is the systemd credential " SECRET_KEY_FILE_NAME
+                ", which this process was not given; start the service and try again, or set "
+                "CREDENTIALS_DIRECTORY to a folder that holds the key. To go back to a key file, "
+                "remove %s",
+                mark);
+}
+
 bool cipher_open(struct cipher *cipher, const char *home, bool create, struct error *err)
 {
+    /* systemd guards a credential with an access list, which shows in the group's bits. */
+    cipher->path = credential_path();
+    if (cipher->path)
+        return read_key(cipher, false, err);
     cipher->path = xformat("%s/" SECRET_KEY_FILE_NAME, home);
-    if (read_key(cipher, err))
+    if (!check_no_credential(home, cipher->path, create, err))
+        return false;
+    if (read_key(cipher, true, err))
         return true;
     if (err->code != ERROR_NOT_FOUND)
         return false;
     if (create)
-        return create_key(cipher->path, sizeof cipher->key, err) && read_key(cipher, err);
+        return create_key(cipher->path, sizeof cipher->key, err) && read_key(cipher, true, err);
     return FAIL(err, ERROR_INTERNAL,
                 "the key file %s is missing, and the stored secrets cannot be read without it; "
                 "restore it from a backup, or " START_AFRESH,

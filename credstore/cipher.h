@@ -8,10 +8,15 @@ struct cipher {
     uint8_t key[32];
 };
 
-/* Makes the key file only if `create`. Zero `cipher` first, and close it whatever the result. */
+/* The systemd credential wins over the key file, which is made only if `create`: when nothing is
+ * stored. Zero `cipher` first, and close it whatever the result. */
 MUST_CHECK bool cipher_open(struct cipher *cipher, const char *home, bool create,
                             struct error *err);
 void cipher_close(struct cipher *cipher);
+
+/* If the key is a systemd credential, notes that in the home, so that a process without it makes no
+ * second key. */
+MUST_CHECK bool cipher_mark_home(const char *home, struct error *err);
 
 /* Appends a nonce, the ciphertext and a tag. */
 MUST_CHECK bool cipher_seal(const struct cipher *cipher, const struct secret_terms *terms,

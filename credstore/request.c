@@ -1,20 +1,19 @@
-/* Checking what `secret set-custom` asks for. No message quotes the value. */
+#include "credstore/request.h"
+
 #include "common/fields.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "credstore/binding.h"
 #include "credstore/field_names.h"
-#include "credstore/secret.h"
+#include "credstore/payload.h"
+#include "rules/path.h"
 
 #define RANDOM_SLOT "{rand}"
-#define DEFAULT_TEMPLATE "sbx-cs-" RANDOM_SLOT
+#define DEFAULT_TEMPLATE SECRET_PLACEHOLDER_PREFIX RANDOM_SLOT
 
 enum {
     RANDOM_LENGTH = 16,
     SHORTEST_PLACEHOLDER = 4,
-    TEXT_LIMIT = 256, /* for a placeholder, a variable, a field name and a format */
-    VALUE_LIMIT = 16 * 1024,
-    TELLING_LENGTH = 8, /* a shorter value may stand in other text by chance */
 };
 
 static const char *const role_objections[] = {
@@ -49,46 +48,9 @@ bool placeholder_fits_template(const char *placeholder, const char *template)
     return slice_equal(text, rest);
 }
 
-static bool has_control(struct slice text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        uint8_t c = (uint8_t)text.ptr[i];
-        bool is_c1 = i > 0 && (uint8_t)text.ptr[i - 1] == 0xc2 && c < 0xa0;
-        if (c < ' ' || c == 0x7f || is_c1)
-            return true;
-    }
-    return false;
-}
-
-/* Whether it has only letters, digits and bytes of `others`. */
-static bool is_made_of(struct slice text, struct slice others)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = ascii_lower(text.ptr[i]);
-        if (!(c >= 'a' && c <= 'z') && !ascii_is_digit(c) && !slice_has(others, c))
-            return false;
-    }
-    return true;
-}
-
-static bool check_value(struct slice value, struct error *err)
-{
-    if (value.len == 0)
-        return FAIL_INVALID(err, "the value is empty; give it with --value or --value-stdin");
-    if (value.len > VALUE_LIMIT)
-        return FAIL_INVALID(err,
-                            "the value has %zu bytes, over the limit of %d; give only the "
-                            "credential itself",
-                            value.len, VALUE_LIMIT);
-    if (has_control(value))
-        return FAIL_INVALID(err, "the value holds a line break or another control character, which "
-                                 "no HTTP field can carry; give it as one line of text");
-    return true;
-}
-
 static bool check_env(struct slice env, struct error *err)
 {
-    if (env.len && !ascii_is_digit(env.ptr[0]) && is_made_of(env, SLICE("_")))
+    if (env.len && !ascii_is_digit(env.ptr[0]) && payload_is_made_of(env, SLICE("_")))
         return true;
     struct slice name = slice_head(env, slice_find(env, SLICE("=")));
     return FAIL_INVALID(err,
@@ -101,7 +63,7 @@ static bool check_placeholder(struct slice template, struct error *err)
 {
     AUTO_BUF struct buf sample = {0};
     placeholder_generate(&sample, template.ptr);
-    if (!is_made_of(buf_slice(&sample), SLICE("!#$%&()*+,-./:;<=>?@[]^_|~")))
+    if (!payload_is_made_of(buf_slice(&sample), SLICE("!#$%&()*+,-./:;<=>?@[]^_|~")))
         return FAIL_INVALID(err,
                             "--placeholder '%s' holds a space, a quote, a backslash, a stray brace "
                             "or a character that is not ASCII; write it like 'sk-{rand}'",
@@ -138,7 +100,7 @@ static bool check_format(struct slice format, struct error *err)
                             "--format '%s' must hold %%s exactly once, where the value goes; write "
                             "it like 'Bearer %%s'",
                             SHOWN(format));
-    if (has_control(format) || slice_trim(format).len != format.len)
+    if (secret_has_control(format) || slice_trim(format).len != format.len)
         return FAIL_INVALID(err,
                             "--format '%s' holds a control character or outer spaces, which no "
                             "HTTP field can carry; remove them",
@@ -146,7 +108,13 @@ static bool check_format(struct slice format, struct error *err)
     return true;
 }
 
-/* These texts are listed and recorded, so the value must not be in them. */
+static bool check_path(struct slice pattern, struct error *err)
+{
+    if (regex_is_meant(pattern))
+        return FAIL_INVALID(err, "--path takes no regular expression; write it like '/v1/**'");
+    return path_pattern_check(pattern, err) || FAIL_PREFIX(err, "--path");
+}
+
 static bool check_public_texts(const struct secret_request *request, struct error *err)
 {
     const struct {
@@ -157,48 +125,39 @@ static bool check_public_texts(const struct secret_request *request, struct erro
         {"--placeholder", request->terms.placeholder, check_placeholder},
         {"--header", request->terms.header, check_header},
         {"--format", request->terms.format, check_format},
+        {"--path", request->terms.path, check_path},
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        struct slice text = slice_of(texts[i].text);
-        if (!texts[i].text)
-            continue;
-        if (slice_equal(text, request->value) ||
-            (request->value.len >= TELLING_LENGTH && slice_find(text, request->value) != SIZE_MAX))
-            return FAIL_INVALID(err,
-                                "%s holds the secret's value, and is shown in listings; take the "
-                                "value out of it",
-                                texts[i].flag);
-        if (text.len > TEXT_LIMIT)
-            return FAIL_INVALID(err, "%s has %zu bytes, over the limit of %d; shorten it",
-                                texts[i].flag, text.len, TEXT_LIMIT);
-        if (!texts[i].check(text, err))
+        if (texts[i].text && !(payload_check_public(request, texts[i].flag, texts[i].text, err) &&
+                               texts[i].check(slice_of(texts[i].text), err)))
             return false;
     }
     return true;
 }
 
-bool secret_request_read(const json_t *json, struct secret_request *request, struct error *err)
+bool secret_request_read_custom(const json_t *json, struct secret_request *request,
+                                struct error *err)
 {
     struct secret_terms *terms = &request->terms;
+    struct payload_members members = {0};
     json_t *hosts = NULL;
-    const char *value = NULL;
-    if (!JSON_READ(json, err, {"hosts", JSON_KIND_STRINGS, &hosts},
-                   {"value", JSON_KIND_STRING, &value}, {"env", JSON_KIND_STRING, &terms->env},
+    if (!JSON_READ(json, err, PAYLOAD_MEMBERS(&members, terms),
+                   {"hosts", JSON_KIND_STRINGS, &hosts}, {"env", JSON_KIND_STRING, &terms->env},
                    {"placeholder", JSON_KIND_STRING, &terms->placeholder},
                    {"header", JSON_KIND_STRING, &terms->header},
                    {"format", JSON_KIND_STRING, &terms->format},
-                   {"sandbox", JSON_KIND_STRING, &terms->sandbox}))
-        return false;
-    /* By its length, so that a NUL is refused rather than taken for the end. */
-    struct slice given = json_slice(json_object_get(json, "value"));
-    if (slice_starts_with(given, TEXT_BYTE_ORDER_MARK))
-        given = slice_skip(given, TEXT_BYTE_ORDER_MARK.len);
-    request->value = slice_trim(given);
-    if (!check_value(request->value, err) || !check_public_texts(request, err))
+                   {"path", JSON_KIND_STRING, &terms->path},
+                   {"allow_cleartext", JSON_KIND_BOOL, &terms->allow_cleartext}) ||
+        !payload_read(json, &members, request, err) || !check_public_texts(request, err))
         return false;
     if (terms->format && !terms->header)
         return FAIL_INVALID(err, "--format does not say which field to set; add --header, such as "
                                  "--header Authorization");
+    if (members.mode && terms->mode != MODE_SENTINEL && !terms->format)
+        return FAIL_INVALID(err,
+                            "--mode %s sets a whole field, so it needs its shape; add --header "
+                            "and --format, such as --header Authorization --format 'Bearer %%s'",
+                            members.mode);
     if (!binding_canonicalise(hosts, &request->hosts, err))
         return false;
     terms->hosts = buf_string(&request->hosts);

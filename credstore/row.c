@@ -89,7 +89,7 @@ bool secret_rows_walk(sqlite3 *db, const char *home, secret_row_fn *visit, void 
         db_query(db, "SELECT " SECRET_COLUMNS " FROM secrets ORDER BY sandbox, kind DESC, id DESC",
                  NULL, unseal_row, &walk, err);
     cipher_close(&walk.cipher);
-    return ok;
+    return ok && cipher_mark_home(home, err);
 }
 
 /* A new or a wrong key beside stored secrets would leave the store under two keys. */

@@ -24,6 +24,9 @@ enum secret_mode {
 /* The sentinel of every service but GitHub's. */
 #define SECRET_SHARED_SENTINEL "proxy-managed"
 
+/* How a custom secret's placeholder starts by default. */
+#define SECRET_PLACEHOLDER_PREFIX "sbx-cs-"
+
 /* A shorter value would be masked all over an innocent response. */
 #define SECRET_SCRUBBED_LENGTH 8
 
@@ -69,18 +72,3 @@ static inline const char *secret_name(const struct secret_terms *terms)
         return terms->name;
     return terms->env ? terms->env : terms->placeholder;
 }
-
-/* What `secret set-custom` asks for. */
-struct secret_request {
-    struct secret_terms terms; /* the placeholder is still a template, or NULL */
-    struct slice value;
-    struct buf hosts; /* owns terms.hosts */
-};
-
-/* Checks everything that needs no store. Borrows from `json`. Free `hosts` whatever the result. */
-MUST_CHECK bool secret_request_read(const json_t *json, struct secret_request *request,
-                                    struct error *err);
-
-/* Appends the template, or the default for NULL, with each {rand} filled in. */
-void placeholder_generate(struct buf *out, const char *template);
-bool placeholder_fits_template(const char *placeholder, const char *template);

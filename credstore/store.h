@@ -1,14 +1,9 @@
-/* Custom secrets at rest, in the home's SQLite store. Every call runs inside the caller's
- * transaction. `sandbox` is a name, which the caller has found to exist, or NULL for global.
- *
- * A secret is described, never with its value, as
- *   {"name", "type": "custom", "scope": "global" or "sandbox:NAME", "placeholder", "hosts": [...],
- *    "env"?, "header"?, "format"?, "updated_at"}
- * where `name`, which records use too, is its variable, or else its placeholder. */
+/* Secrets at rest, in the home's SQLite store, as the operator manages them. Every call runs inside
+ * the caller's transaction. `sandbox` is a name, which the caller has found to exist, or NULL for
+ * global. A secret is described as docs/control.md gives SECRET, never with its payload. */
 #pragma once
 
-#include "common/db.h"
-#include "common/json.h"
+#include "credstore/request.h"
 
 /* In the home. */
 #define SECRET_KEY_FILE_NAME "secrets.key"
@@ -16,18 +11,26 @@
 /* For db_open. */
 extern const char secret_store_migration_1[];
 
-/* Takes {"hosts": [...], "value", "env"?, "placeholder"?, "header"?, "format"?, "sandbox"?} and
- * returns the description, with "replaced": true or false. Within a scope, the same placeholder or
- * the same variable is the same secret: it takes the new value, hosts, header and format, and keeps
- * its placeholder. The key file is made in `home` with the first secret. */
-MUST_CHECK json_t *secret_store_set(sqlite3 *db, const char *home, const json_t *request,
-                                    int64_t now, struct error *err);
+/* Returns the description, with "replaced": true or false. Within a scope, a custom secret with the
+ * same placeholder or the same variable is the same secret: it takes the new value and terms, and
+ * keeps its placeholder. The key file is made in `home` with the first secret. */
+MUST_CHECK json_t *secret_store_put(sqlite3 *db, const char *home,
+                                    const struct secret_request *request, int64_t now,
+                                    struct error *err);
 
-/* The zeroed filter selects every secret. */
+/* Whether the scope has a secret of that kind and name. */
+MUST_CHECK bool secret_store_has(sqlite3 *db, const struct secret_terms *terms, bool *stored,
+                                 struct error *err);
+
+#define SECRET_KIND_BIT(kind) (1U << (kind))
+
+/* The zeroed filter selects every row, bindings included. */
 struct secret_filter {
     const char *placeholder;
     const char *sandbox; /* only that sandbox's own */
     bool global;         /* only the global ones */
+    const char *name;    /* of a service or a registry */
+    unsigned kinds;      /* SECRET_KIND_BITs; 0 for all */
 };
 
 /* Each returns an array of the descriptions of what the filter selects, and needs no key. Removing

@@ -43,14 +43,21 @@ static bool prepare_process(struct error *err)
            FAIL_ERRNO(err, "cannot set the process up");
 }
 
-/* The originals are what a process listing shows, and a URL among them may hold a password. */
+/* The originals are what a process listing shows. A URL among them may hold a password, and any
+ * argument of a `secret` command may be the secret, if only by mistake. */
 static char **keep_arguments(struct arena *copies, int count, char **arguments)
 {
     char **kept = xcheck(arena_alloc(copies, ((size_t)count + 1) * sizeof *kept));
+    bool is_secret = false;
     for (int i = 0; i < count; i++) {
         size_t size = strlen(arguments[i]) + 1;
         kept[i] = memcpy(xcheck(arena_alloc(copies, size)), arguments[i], size);
         parent_blot_credentials(arguments[i]);
+        is_secret = is_secret || (i > 0 && strcmp(kept[i], "secret") == 0);
+    }
+    for (int i = 1; is_secret && i < count; i++) {
+        if (strcmp(kept[i], "secret") != 0)
+            memset(arguments[i], '*', strlen(kept[i]));
     }
     kept[count] = NULL;
     return kept;

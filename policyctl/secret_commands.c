@@ -1,94 +1,125 @@
 #include "common/text.h"
 #include "policyctl/answer.h"
 #include "policyctl/arguments.h"
-#include "policyctl/command.h"
+#include "policyctl/secret_import.h"
+#include "policyctl/secret_view.h"
 
 #define LONGEST_INPUT (64 * KIB)
 
-static bool prepare_set(struct invocation *call, struct error *err)
+static bool asks(const struct invocation *call, const char *key)
 {
-    bool given = json_object_get(call->request, "value") != NULL;
-    if (given == invocation_has(call, "value-stdin"))
-        return FAIL_INVALID(err, "give the secret by exactly one of --value and --value-stdin");
-    if (given)
-        return true;
+    return json_object_get(call->request, key) != NULL;
+}
+
+static int count_sources(const struct invocation *call)
+{
+    return asks(call, "value") + asks(call, "command") + asks(call, "ref") +
+           invocation_has(call, "value-stdin") + invocation_has(call, "password-stdin");
+}
+
+static bool read_value(struct invocation *call, struct error *err)
+{
     AUTO_BUF struct buf input = {.secret = true};
     if (!console_read_secret(call->console, LONGEST_INPUT, &input, err))
-        return FAIL_PREFIX(err, "--value-stdin");
+        return false;
     if (text_is_utf16(buf_slice(&input)))
-        return FAIL_INVALID(err, "--value-stdin: the value is UTF-16 text; convert it, as with "
+        return FAIL_INVALID(err, "the value on standard input is UTF-16 text; convert it, as with "
                                  "'iconv -f UTF-16 -t UTF-8'");
     json_t *value = arguments_string(buf_slice(&input));
     return json_object_set_new(call->request, "value", value) == 0 ||
-           FAIL_INVALID(err, "--value-stdin: the value is not UTF-8 text; encode it, as in base64");
+           FAIL_INVALID(err, "the value on standard input is not UTF-8 text; encode it, as in "
+                             "base64");
 }
 
-static void render_set(const struct invocation *call, const json_t *answer)
+static bool check_scope(const struct invocation *call, struct error *err)
 {
-    console_line(call->console, STYLE_PLAIN, "%s secret %s (%s)",
-                 answer_is(answer, "replaced") ? "Replaced" : "Stored", answer_text(answer, "name"),
-                 answer_text(answer, "scope"));
-    struct grid grid = {.columns = 2, .indent = 2, .wrap = true};
-    answer_add_field(&grid, "Placeholder", answer, "placeholder");
-    answer_add_field(&grid, "Hosts", answer, "hosts");
-    answer_add_field(&grid, "Header", answer, "header");
-    answer_add_field(&grid, "Format", answer, "format");
-    grid_finish(&grid, call->console);
-    const char *sandbox = answer_text(call->request, "sandbox");
-    if (*answer_text(answer, "env"))
-        console_hint(call->console, "Give the sandbox its placeholder", "sandbox env %s",
-                     *sandbox ? sandbox : "default");
+    bool everywhere = invocation_has(call, "global") || invocation_has(call, "all-sandboxes");
+    if (everywhere && asks(call, "sandbox"))
+        return FAIL_INVALID(err, "one sandbox and all of them were both asked for; keep one flag");
+    return everywhere || asks(call, "sandbox") || !asks(call, "registry") ||
+           FAIL_INVALID(err, "a registry's login may let a guest push images, so say who gets it: "
+                             "--sandbox NAME or --all-sandboxes");
 }
 
-static void render_list(const struct invocation *call, const json_t *answer)
+/* What can be seen to be wrong is refused before anyone types a secret. */
+static bool prepare_set(struct invocation *call, struct error *err)
 {
-    static const char *const keys[] = {"env", "placeholder", "scope", "hosts", "header"};
-    const json_t *secrets = json_object_get(answer, "secrets");
-    if (json_array_size(secrets) == 0) {
-        console_line(call->console, STYLE_PLAIN, "No secrets");
-        console_hint(call->console, "Store one",
-                     "secret set-custom --host HOST --env VARIABLE --value-stdin");
-        return;
-    }
-    struct grid grid = grid_with_titles("VARIABLE,PLACEHOLDER,SCOPE,HOSTS,HEADER");
-    grid.kept = GRID_COLUMN(0) | GRID_COLUMN(1);
-    grid.wrap = true;
-    for (size_t row = 0; row < json_array_size(secrets); row++) {
-        for (size_t column = 0; column < COUNT_OF(keys); column++)
-            answer_add_cell(&grid, json_array_get(secrets, row), keys[column]);
-    }
-    grid_finish(&grid, call->console);
+    if (asks(call, "service") == asks(call, "registry"))
+        return FAIL_INVALID(err,
+                            "say what the secret is for by exactly one of SERVICE and --registry; "
+                            "for example: policyctl %s",
+                            call->command->example);
+    if (asks(call, "registry") && !asks(call, "username"))
+        return FAIL_INVALID(err, "a registry's login needs a user; give --username");
+    if (count_sources(call) > 1)
+        return FAIL_INVALID(err, "give the secret by only one of --token, --password-stdin, "
+                                 "--command and --ref");
+    return check_scope(call, err) && (asks(call, "value") || asks(call, "command") ||
+                                      asks(call, "ref") || read_value(call, err));
+}
+
+static bool prepare_set_custom(struct invocation *call, struct error *err)
+{
+    if (count_sources(call) != 1)
+        return FAIL_INVALID(err, "give the secret by exactly one of --value, --value-stdin, "
+                                 "--command and --ref");
+    return check_scope(call, err) &&
+           (!invocation_has(call, "value-stdin") || read_value(call, err));
 }
 
 static bool prepare_remove(struct invocation *call, struct error *err)
 {
-    const json_t *sandbox = json_object_get(call->request, "sandbox");
-    if (json_object_size(call->request) != (sandbox ? 2 : 1))
-        return FAIL_INVALID(err, "say which secret by exactly one of NAME, --placeholder and "
-                                 "--all; 'policyctl secret ls' shows them");
-    if (!answer_is(call->request, "all") || invocation_has(call, "force"))
+    int selectors =
+        asks(call, "name") + asks(call, "placeholder") + asks(call, "registry") + asks(call, "all");
+    if (selectors != 1)
+        return FAIL_INVALID(err, "say which secret by exactly one of NAME, --placeholder, "
+                                 "--registry and --all; 'policyctl secret ls' shows them");
+    if (!asks(call, "all") || invocation_has(call, "force"))
         return true;
-    return console_confirm(
-        call->console,
-        sandbox ? "every secret of that sandbox" : "every secret, global or of a sandbox", err);
+    const char *loss = asks(call, "global") ? "every global secret, and every binding"
+                                            : "every secret and binding, global or of a sandbox";
+    return console_confirm(call->console,
+                           asks(call, "sandbox") ? "every secret of that sandbox" : loss, err);
 }
 
-static void render_remove(const struct invocation *call, const json_t *answer)
-{
-    const json_t *removed = json_object_get(answer, "removed");
-    if (json_array_size(removed) == 0)
-        console_line(call->console, STYLE_PLAIN, "No secrets to remove");
-    for (size_t i = 0; i < json_array_size(removed); i++) {
-        const json_t *secret = json_array_get(removed, i);
-        console_line(call->console, STYLE_PLAIN, "Removed secret %s (%s)",
-                     answer_text(secret, "name"), answer_text(secret, "scope"));
-    }
-}
+/* clang-format off */
+#define SHARED_PARAMETERS                                                                          \
+    {"command", "COMMAND", "command", "A shell command that prints the secret", PARAMETER_SECRET}, \
+    {"ref", "REFERENCE", "ref", "An op:// reference, or an AWS Secrets Manager ARN",               \
+     PARAMETER_SECRET},                                                                            \
+    {"refresh", "DURATION", "refresh", "How long their output is kept (default: 55m)"},            \
+    {"mode", "MODE", "mode", "When a whole field is set: always (default), sentinel or strict"},   \
+    {"no-scrub", NULL, "no_scrub", "Do not mask the secret in responses", PARAMETER_SWITCH},       \
+    {"sandbox", "NAME", "sandbox", "For this sandbox only"},                                       \
+    {"global", NULL, NULL, "For every sandbox (the default)", PARAMETER_SWITCH, .letter = 'g'}
+/* clang-format on */
 
 const struct command secret_commands[] = {
     {
+        .words = "secret set",
+        .summary = "Store a service's key, or a registry's login",
+        .details = "The secret is read from the terminal, unseen, or from standard input, unless a "
+                   "flag gives it. A secret opens no egress by itself: allow its hosts too.",
+        .example = "secret set github --command 'gh auth token'",
+        .parameters = PARAMETERS(
+            {NULL, "SERVICE", "service", "One that is built in, such as anthropic, or a kit's"},
+            {"token", "VALUE", "value", "The secret, which your shell's history may keep",
+             PARAMETER_SECRET, .letter = 't'},
+            SHARED_PARAMETERS,
+            {"registry", "HOST", "registry", "Store this registry's login instead"},
+            {"username", "USER", "username", "The registry's user"},
+            {"password-stdin", NULL, NULL, "Read the password from standard input",
+             PARAMETER_SWITCH},
+            {"registry-auth-endpoint", "URL", "auth_endpoint",
+             "The registry's token endpoint, if it is on another host"},
+            {"all-sandboxes", NULL, NULL, "Give the login to every sandbox", PARAMETER_SWITCH}),
+        .prepare = prepare_set,
+        .operation = "secrets.set",
+        .render = secret_render_set,
+    },
+    {
         .words = "secret set-custom",
-        .summary = "Store a secret that the proxy adds to requests on their way out",
+        .summary = "Store a secret for any other host",
         .details = "The sandbox holds only a placeholder. A secret opens no egress by itself: "
                    "allow its hosts too.",
         .example = "secret set-custom --host api.example.com --env API_KEY --header Authorization "
@@ -103,10 +134,41 @@ const struct command secret_commands[] = {
             {"placeholder", "TEXT", "placeholder", "The placeholder's shape, such as 'sk-{rand}'"},
             {"header", "NAME", "header", "Touch only this request field (recommended)"},
             {"format", "FORMAT", "format", "Set that whole field, such as 'Bearer %s'"},
-            {"sandbox", "NAME", "sandbox", "For this sandbox only"}),
-        .prepare = prepare_set,
+            {"path", "PATTERN", "path", "Send it only to these paths, such as '/v1/**'"},
+            {"allow-cleartext", NULL, "allow_cleartext", "Send it over plain HTTP too, on port 80",
+             PARAMETER_SWITCH},
+            SHARED_PARAMETERS),
+        .prepare = prepare_set_custom,
         .operation = "secrets.set_custom",
-        .render = render_set,
+        .render = secret_render_set,
+    },
+    {
+        .words = "secret import",
+        .summary = "Store the keys that your environment holds, or sbx's bindings",
+        .example = "secret import --all --dry-run",
+        .parameters = PARAMETERS(
+            {NULL, "SERVICE", "service", "Only this built-in service's key", PARAMETER_SECRET},
+            {"all", NULL, NULL, "Every key that is found", PARAMETER_SWITCH},
+            {"force", NULL, "force", "Replace keys that are stored already", PARAMETER_SWITCH,
+             .letter = 'f'},
+            {"sandbox", "NAME", "sandbox", "For this sandbox only"},
+            {"bindings", "FILE", NULL, "Approve the domains in sbx's credentials.yaml instead"},
+            {"dry-run", NULL, "dry_run", "Show what would be stored", PARAMETER_SWITCH}),
+        .answer = secret_import_answer,
+        .render = secret_render_import,
+    },
+    {
+        .words = "secret bind",
+        .summary = "Approve further domains for a service's key",
+        .example = "secret bind github ghe.example.com",
+        .parameters = PARAMETERS(
+            {NULL, "SERVICE", "service", "One that is built in, or a kit's", .required = true},
+            {NULL, "DOMAIN", "domains", "A host or a pattern; port 443 unless one is given",
+             PARAMETER_REPEATED},
+            {"remove", NULL, "remove", "Withdraw these domains, or all if none is given",
+             PARAMETER_SWITCH}),
+        .operation = "secrets.bind",
+        .render = secret_render_bind,
     },
     {
         .words = "secret ls",
@@ -114,23 +176,27 @@ const struct command secret_commands[] = {
         .example = "secret ls --sandbox web",
         .parameters = PARAMETERS(
             {"sandbox", "NAME", "sandbox", "Only this sandbox's own"},
-            {"global", NULL, "global", "Only the global ones", PARAMETER_SWITCH, .letter = 'g'}),
+            {"global", NULL, "global", "Only the global ones", PARAMETER_SWITCH, .letter = 'g'},
+            {"service", "NAME", "service", "Only this service's keys, logins and bindings"}),
         .operation = "secrets.list",
-        .render = render_list,
+        .render = secret_render_list,
     },
     {
         .words = "secret rm",
         .summary = "Remove a secret",
-        .example = "secret rm API_KEY",
+        .example = "secret rm anthropic",
         .parameters = PARAMETERS(
-            {NULL, "NAME", "name", "Its variable; a global one unless with --sandbox"},
-            {"placeholder", "TEXT", "placeholder", "The one that has this placeholder"},
-            {"all", NULL, "all", "All of them", PARAMETER_SWITCH},
-            {"sandbox", "NAME", "sandbox", "Only among this sandbox's own"},
+            {NULL, "NAME", "name", "Its service or variable; a global one unless with --sandbox"},
+            {"placeholder", "TEXT", "placeholder", "The custom one that has this placeholder"},
+            {"registry", "HOST", "registry", "This registry's login"},
+            {"all", NULL, "all", "All of them, and the bindings", PARAMETER_SWITCH},
+            {"sandbox", "NAME", "sandbox", "Only among this sandbox's own, OAuth logins included"},
+            {"global", NULL, "global", "Only among the global ones", PARAMETER_SWITCH,
+             .letter = 'g'},
             {"force", NULL, NULL, "Do not ask before --all", PARAMETER_SWITCH, .letter = 'f'}),
         .prepare = prepare_remove,
         .operation = "secrets.remove",
-        .render = render_remove,
+        .render = secret_render_remove,
     },
     {0},
 };

@@ -1,8 +1,12 @@
+#include "proxyd/control/op_secrets.h"
+
 #include "common/text.h"
 #include "credstore/store.h"
 #include "proxyd/control/change.h"
 #include "proxyd/control/environment.h"
 #include "proxyd/control/operations.h"
+
+#define SERVICE_KINDS (SECRET_KIND_BIT(SECRET_SERVICE) | SECRET_KIND_BIT(SECRET_OAUTH))
 
 static const char *member(const json_t *object, const char *key)
 {
@@ -53,21 +57,51 @@ static void warn_of_lost_hosts(const struct call *call, const json_t *earlier, c
                     member(secret, "name"), buf_string(&lost));
 }
 
-json_t *op_secrets_set_custom(struct call *call, struct error *err)
+void secrets_warn_if_short(const struct call *call, const struct secret_request *asked)
 {
-    const char *sandbox = member(call->request, "sandbox");
-    if (!call_check_scope(call, sandbox, err) || !check_variable(member(call->request, "env"), err))
-        return NULL;
-    const struct secret_filter scope = {.sandbox = sandbox, .global = !sandbox};
-    json_auto_t *earlier = secret_store_list(call->db, &scope, err);
-    json_t *secret =
-        earlier ? secret_store_set(call->db, call->control->home, call->request, call->now, err)
-                : NULL;
+    const struct secret_terms *terms = &asked->terms;
+    if (terms->source == SOURCE_VALUE && !terms->no_scrub &&
+        asked->payload.len < SECRET_SCRUBBED_LENGTH)
+        change_warn(call->change,
+                    "the value%s%s has under %d bytes, so it is not scrubbed: an origin that "
+                    "echoes it shows it to the guest",
+                    terms->name ? " for " : "", terms->name ? terms->name : "",
+                    SECRET_SCRUBBED_LENGTH);
+}
+
+json_t *secrets_put(struct call *call, const struct secret_request *asked, struct error *err)
+{
+    json_t *secret = secret_store_put(call->db, call->control->home, asked, call->now, err);
     if (!secret)
         return NULL;
-    warn_of_lost_hosts(call, earlier, secret);
+    secrets_warn_if_short(call, asked);
     change_drop_keyring(call->change);
-    change_made(call->change, member(secret, "name"), sandbox, xcheck(json_deep_copy(secret)));
+    change_made(call->change, member(secret, "name"), asked->terms.sandbox,
+                xcheck(json_deep_copy(secret)));
+    return secret;
+}
+
+static json_t *set_custom(struct call *call, const struct secret_request *asked, struct error *err)
+{
+    const char *sandbox = asked->terms.sandbox;
+    if (!call_check_scope(call, sandbox, err) || !check_variable(asked->terms.env, err))
+        return NULL;
+    const struct secret_filter scope = {
+        .sandbox = sandbox, .global = !sandbox, .kinds = SECRET_KIND_BIT(SECRET_CUSTOM)};
+    json_auto_t *earlier = secret_store_list(call->db, &scope, err);
+    json_t *secret = earlier ? secrets_put(call, asked, err) : NULL;
+    if (secret)
+        warn_of_lost_hosts(call, earlier, secret);
+    return secret;
+}
+
+json_t *op_secrets_set_custom(struct call *call, struct error *err)
+{
+    struct secret_request asked = {0};
+    json_t *secret = secret_request_read_custom(call->request, &asked, err)
+                         ? set_custom(call, &asked, err)
+                         : NULL;
+    buf_free(&asked.hosts);
     return secret;
 }
 
@@ -84,48 +118,93 @@ json_t *op_secrets_list(struct call *call, struct error *err)
 {
     struct secret_filter filter = {0};
     if (!JSON_READ(call->request, err, {"sandbox", JSON_KIND_STRING, &filter.sandbox},
-                   {"global", JSON_KIND_BOOL, &filter.global}) ||
+                   {"global", JSON_KIND_BOOL, &filter.global},
+                   {"service", JSON_KIND_STRING, &filter.name}) ||
         !check_filter(call, &filter, err))
         return NULL;
-    json_t *secrets = secret_store_list(call->db, &filter, err);
-    return secrets ? JSON_PACK("{s:o}", "secrets", secrets) : NULL;
+    if (filter.name)
+        filter.kinds = SERVICE_KINDS | SECRET_KIND_BIT(SECRET_BINDING);
+    json_auto_t *rows = secret_store_list(call->db, &filter, err);
+    if (!rows)
+        return NULL;
+    json_t *answer = JSON_PACK("{s:[], s:[]}", "secrets", "bindings");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        bool is_binding = strcmp(member(row, "type"), "binding") == 0;
+        json_array_append(json_object_get(answer, is_binding ? "bindings" : "secrets"), row);
+    }
+    return answer;
 }
 
-static json_t *remove_by_name(sqlite3 *db, const char *name, const char *sandbox, struct error *err)
+static json_t *remove_custom(sqlite3 *db, struct secret_filter filter, const char *name,
+                             struct error *err)
 {
-    struct secret_filter filter = {.sandbox = sandbox, .global = !sandbox};
+    filter.name = NULL;
+    filter.kinds = SECRET_KIND_BIT(SECRET_CUSTOM);
     json_auto_t *secrets = secret_store_list(db, &filter, err);
-    if (!secrets)
-        return NULL;
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         const json_t *secret = json_array_get(secrets, i);
         filter.placeholder = member(secret, "placeholder");
         if (strcmp(member(secret, "name"), name) == 0)
             return secret_store_remove(db, &filter, err);
     }
+    return secrets ? xcheck(json_array()) : NULL;
+}
+
+/* A name is a service's or a registry's, or else a custom secret's, within one scope. */
+static json_t *remove_by_name(sqlite3 *db, struct secret_filter filter, const char *name,
+                              unsigned kinds, struct error *err)
+{
+    filter.global = !filter.sandbox;
+    filter.name = name;
+    filter.kinds = kinds;
+    json_t *removed = secret_store_remove(db, &filter, err);
+    if (removed && json_array_size(removed) == 0 && (kinds & SERVICE_KINDS)) {
+        json_decref(removed);
+        removed = remove_custom(db, filter, name, err);
+    }
+    if (!removed || json_array_size(removed))
+        return removed;
+    json_decref(removed);
     error_set(err, ERROR_NOT_FOUND,
               "there is no secret '%s' in %s scope; `policyctl secret ls` shows each one's scope",
-              SHOWN(slice_of(name)), sandbox ? "that sandbox's" : "the global");
+              SHOWN(slice_of(name)), filter.sandbox ? "that sandbox's" : "the global");
     return NULL;
+}
+
+static json_t *remove_selected(sqlite3 *db, const struct secret_filter *filter, const char *name,
+                               const char *registry, struct error *err)
+{
+    const unsigned registries = SECRET_KIND_BIT(SECRET_REGISTRY);
+    char host[DESTINATION_TEXT_SIZE];
+    if (name)
+        return remove_by_name(db, *filter, name, SERVICE_KINDS | registries, err);
+    if (!registry)
+        return secret_store_remove(db, filter, err);
+    return secret_registry_name(registry, host, err)
+               ? remove_by_name(db, *filter, host, registries, err)
+               : NULL;
 }
 
 json_t *op_secrets_remove(struct call *call, struct error *err)
 {
     struct secret_filter filter = {0};
-    const char *name = NULL;
+    const char *name = NULL, *registry = NULL;
     bool all = false;
     if (!JSON_READ(call->request, err, {"name", JSON_KIND_STRING, &name},
                    {"placeholder", JSON_KIND_STRING, &filter.placeholder},
-                   {"all", JSON_KIND_BOOL, &all}, {"sandbox", JSON_KIND_STRING, &filter.sandbox}) ||
+                   {"registry", JSON_KIND_STRING, &registry}, {"all", JSON_KIND_BOOL, &all},
+                   {"sandbox", JSON_KIND_STRING, &filter.sandbox},
+                   {"global", JSON_KIND_BOOL, &filter.global}) ||
         !check_filter(call, &filter, err))
         return NULL;
-    if ((name != NULL) + (filter.placeholder != NULL) + all != 1) {
+    if ((name != NULL) + (filter.placeholder != NULL) + (registry != NULL) + all != 1) {
         error_set(err, ERROR_INVALID,
-                  "which secret is meant is unclear; give one of a name, --placeholder and --all");
+                  "which secret is meant is unclear; give one of a name, --placeholder, --registry "
+                  "and --all");
         return NULL;
     }
-    json_t *removed = name ? remove_by_name(call->db, name, filter.sandbox, err)
-                           : secret_store_remove(call->db, &filter, err);
+    json_t *removed = remove_selected(call->db, &filter, name, registry, err);
     if (!removed)
         return NULL;
     if (json_array_size(removed)) {

@@ -27,6 +27,8 @@ operation_fn op_sandboxes_add, op_sandboxes_set, op_sandboxes_list, op_sandboxes
 operation_fn op_kits_add, op_kits_exposures, op_kits_remove;
 /* op_secrets.c */
 operation_fn op_secrets_set_custom, op_secrets_list, op_secrets_remove;
+/* op_secrets_services.c */
+operation_fn op_secrets_set, op_secrets_import, op_secrets_bind, op_secrets_import_bindings;
 /* op_settings.c */
 operation_fn op_settings_list, op_settings_get, op_settings_set, op_settings_unset;
 /* op_ca.c. Only control_switch_ca runs the last. */

@@ -27,7 +27,13 @@ json_t *fixture_try_set(const struct fixture *fixture, const char *members, stru
         *quote = '"';
     json_auto_t *request = json_parse(slice_of(text), err);
     assert_ok(request, err);
-    return secret_store_set(fixture->db, fixture->home, request, 0, err);
+    struct secret_request asked = {0};
+    bool named = json_object_get(request, "service") || json_object_get(request, "registry");
+    bool ok = named ? secret_request_read_named(request, &asked, err)
+                    : secret_request_read_custom(request, &asked, err);
+    json_t *secret = ok ? secret_store_put(fixture->db, fixture->home, &asked, 0, err) : NULL;
+    buf_free(&asked.hosts);
+    return secret;
 }
 
 void fixture_set(const struct fixture *fixture, const char *members)

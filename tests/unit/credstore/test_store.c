@@ -8,6 +8,7 @@
 
 #define VALUE "the-real-value"
 #define BASE "'hosts':['a.test'], 'value':'" VALUE "'"
+#define LOGIN "'registry':'a.test', 'username':'user', 'value':'" VALUE "'"
 
 static const char *text_of(const json_t *object, const char *key)
 {
@@ -92,6 +93,26 @@ static void bad_requests_name_their_cause(void **state)
         {BASE ", 'header':'A', 'format':'%s%s'", "exactly once"},
         {BASE ", 'header':'A', 'format':'%s\\nB: c'", "control"},
         {BASE ", 'header':'A', 'format':'Bearer " VALUE "'", "holds the secret"},
+        {BASE ", 'command':'true'", "one source"},
+        {BASE ", 'refresh':'5m'", "never changes"},
+        {BASE ", 'mode':'strict'", "--format"},
+        {BASE ", 'mode':'never'", "always, sentinel or strict"},
+        {BASE ", 'path':'v1'", "--path"},
+        {BASE ", 'path':'re:/v1'", "regular expression"},
+        {"'service':'a', 'command':' '", "--command"},
+        {"'service':'a', 'command':'true', 'refresh':'5'", "--refresh"},
+        {"'service':'a', 'ref':'" VALUE "'", "op://"},
+        {"'service':'a', 'ref':'op://vault//field'", "op://"},
+        {"'service':'a', 'ref':'arn:aws:s3:eu-west-1:1:secret:name'", "op://"},
+        {"'service':'" VALUE "!', 'value':'v'", "no service's name"},
+        {"'service':'a', 'username':'u', 'value':'v'", "only with --registry"},
+        {"'registry':'a.test', 'value':'v'", "--username"},
+        {"'registry':'u:" VALUE "@a.test', 'value':'v'", "holds a login"},
+        {"'registry':'a.test/team/image', 'username':'u', 'value':'v'", "only the host"},
+        {"'registry':'http://a.test', 'username':'u', 'value':'v'", "in clear"},
+        {LOGIN ", 'auth_endpoint':'http://b.test/token'", "in clear"},
+        {LOGIN ", 'auth_endpoint':'https://b.test/token?a=1'", "no query"},
+        {LOGIN ", 'auth_endpoint':'b.test'", "https URL"},
         {BASE ", 'heeder':'A'", "did you mean"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -186,8 +207,24 @@ static void edited_row_cannot_be_decrypted(void **state)
     struct error err;
     struct fixture *fixture = *state;
     const char *edits[] = {
-        "hosts = 'b.test'", "sandbox = NULL", "env = 'OTHER'",  "placeholder = 'else'",
-        "header = NULL",    "format = 'x%s'", "sealed = x'00'", "header = 'A%s', format = NULL",
+        "hosts = 'b.test'",
+        "sandbox = NULL",
+        "env = 'OTHER'",
+        "placeholder = 'else'",
+        "header = NULL",
+        "format = 'x%s'",
+        "sealed = x'00'",
+        "header = 'A%s', format = NULL",
+        "kind = 1",
+        "name = 'github'",
+        "path = '/'",
+        "username = 'u'",
+        "auth_endpoint = 'x'",
+        "mode = 1",
+        "source = 1",
+        "refresh = 1",
+        "allow_cleartext = 1",
+        "no_scrub = 1",
     };
     fixture_set(fixture, BASE ", 'env':'K', 'sandbox':'web', 'header':'A', 'format':'%s'");
     for (size_t i = 0; i < COUNT_OF(edits); i++) {

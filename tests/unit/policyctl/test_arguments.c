@@ -55,7 +55,7 @@ static void mistakes_are_explained(void **state)
     static const char *const cases[][2] = {
         {"alow network a", "unknown command 'alow'; did you mean 'allow'?"},
         {"sandbox list", "did you mean 'sandbox ls'?"},
-        {"secret set", "did you mean 'secret set-custom'?"},
+        {"secret set-costum", "did you mean 'secret set-custom'?"},
         {"allow example.com", "write 'allow network'"},
         {"frobnicate", "see 'policyctl --help'"},
         {"ls --wdie", "unknown flag '--wdie'; did you mean '--wide'?"},
