@@ -56,11 +56,12 @@ static bool read_registry(const char *typed, struct destination *destination,
                           char name[DESTINATION_TEXT_SIZE], struct error *err)
 {
     struct target target = {0};
-    if (!read_target("--registry", typed, &target, err))
+    bool names_image = strchr(typed, '/') && !strstr(typed, "://") && !strchr(typed, '@');
+    if (!names_image && !read_target("--registry", typed, &target, err))
         return false;
     /* Docker's own files name a registry by the root of its API. */
     struct slice path = target.path_and_query;
-    if (path.len && !is_listed(SLICE("/ /v1 /v1/ /v2 /v2/"), path))
+    if (names_image || (path.len && !is_listed(SLICE("/ /v1 /v1/ /v2 /v2/"), path)))
         return FAIL_INVALID(err, "--registry '%s' has a path; give only the host, as in ghcr.io",
                             SHOWN(slice_of(typed)));
     *destination = target.destination;

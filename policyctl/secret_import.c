@@ -180,6 +180,18 @@ static bool read_service(const struct bindings_file *file, json_t *service, json
     return true;
 }
 
+/* sbx keeps the two lists apart, and here a service has one. */
+static void warn_of_oauth_domains(const struct bindings_file *file, const char *name,
+                                  const json_t *service)
+{
+    if (answer_count(json_object_get(service, "oauth"), "domains") == 0)
+        return;
+    AUTO_FREE char *warning = xformat("the oauth.domains of %s may get its API key too; "
+                                      "'policyctl secret bind --remove' withdraws a domain",
+                                      SHOWN(slice_of(name)));
+    json_array_append_new(file->warnings, json_text(slice_of(warning)));
+}
+
 static bool read_bindings(const struct bindings_file *file, json_t *bindings, struct error *err)
 {
     json_t *services = json_object_get(file->document.root, "bindings"), *service;
@@ -193,6 +205,7 @@ static bool read_bindings(const struct bindings_file *file, json_t *bindings, st
         json_auto_t *domains = xcheck(json_array());
         if (!check_mapping(file, services, name, err) || !read_service(file, service, domains, err))
             return false;
+        warn_of_oauth_domains(file, name, service);
         if (json_array_size(domains))
             json_object_set(bindings, name, domains);
     }

@@ -29,6 +29,18 @@ bindings:
   openai:
     discovery: []
 """
+KIT = """\
+schemaVersion: "3"
+kind: mixin
+capabilities:
+  - type: com.docker.sandbox/network-policy@1
+    config: {runtime: {allow: [api.test]}}
+  - type: com.docker.sandbox/credential@1
+    config:
+      service: grok
+      phase: runtime
+      apiKey: {name: GROK_TOKEN, inject: [{domain: api.test, scheme: bearer}]}
+"""
 
 
 def secret(postern, *arguments, status=0):
@@ -82,7 +94,16 @@ def test_mistakes_are_named_without_the_value(postern):
     assert "not scrubbed" in secret(postern, "set", "groq", "-t", "short")["warnings"][0]
 
 
-def test_a_value_is_blotted_from_the_process_listing(postern):
+def test_setting_a_kits_service_says_where_it_goes(postern):
+    file = postern.folder / "tool.yaml"
+    file.write_text(KIT)
+    postern.ctl("kit", "add", "default", str(file), "--approve")
+    result = postern.ctl("secret", "set", "grok", stdin=SECRET)
+    assert "Kit tool of sandbox default sends it to api.test" in result.stdout
+    assert "Warning" not in result.stderr
+
+
+def test_arguments_are_blotted_from_the_process_listing(postern):
     shown = postern.folder / "listing"
     os.mkfifo(shown)
     # The command waits at the pipe, so it is still running once the other end has opened.
@@ -145,7 +166,8 @@ def test_bindings_are_imported_and_withdrawn(postern):
     assert "credentials.yaml:9: 'domains'" in refusal(postern, "import", "--bindings", str(file))
     file.write_text(BINDINGS)
     answer = secret(postern, "import", "--bindings", str(file), "--dry-run")
-    assert ":8: 'discovery' is ignored" in answer["warnings"][0]
+    assert "oauth.domains of github may get its API key" in answer["warnings"][0]
+    assert ":8: 'discovery' is ignored" in answer["warnings"][1]
     assert bound(postern) == {}
     secret(postern, "import", "--bindings", str(file))
     assert bound(postern) == {"github": ["git.test", "*.pages.test", "login.test"]}

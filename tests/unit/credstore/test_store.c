@@ -4,6 +4,7 @@
 #include "common/alloc.h"
 #include "common/file.h"
 #include "credstore/keyring.h"
+#include "credstore/row.h"
 #include "tests/unit/credstore/fixture.h"
 
 #define VALUE "the-real-value"
@@ -170,6 +171,23 @@ static void scopes_are_listed_exported_and_removed_apart(void **state)
     }
 }
 
+static void a_sandbox_takes_every_kind_with_it(void **state)
+{
+    struct error err;
+    struct fixture *fixture = *state;
+    const struct secret_terms login = {SECRET_OAUTH, "web", "github", .source = SOURCE_OAUTH};
+    assert_ok(secret_row_put(fixture->db, fixture->home, &login, SLICE("{}"), 0, &err), &err);
+    fixture_set(fixture, "'service':'github', 'value':'v', 'sandbox':'web'");
+    fixture_set(fixture, "'service':'github', 'value':'v'");
+    fixture_set(fixture, LOGIN ", 'sandbox':'web'");
+    fixture_set(fixture, BASE ", 'sandbox':'web'");
+    assert_int_equal(count(fixture, (struct secret_filter){.sandbox = "web", .name = "github"}), 2);
+    json_auto_t *removed =
+        secret_store_remove(fixture->db, &(struct secret_filter){.sandbox = "web"}, &err);
+    assert_int_equal(json_array_size(removed), 4);
+    assert_int_equal(count(fixture, (struct secret_filter){0}), 1);
+}
+
 static void assert_unusable(const struct fixture *fixture, const char *cause)
 {
     struct error err;
@@ -242,6 +260,7 @@ int main(void)
         FIXTURE_TEST(bad_requests_name_their_cause),
         FIXTURE_TEST(setting_again_keeps_the_placeholder),
         FIXTURE_TEST(scopes_are_listed_exported_and_removed_apart),
+        FIXTURE_TEST(a_sandbox_takes_every_kind_with_it),
         FIXTURE_TEST(bad_key_file_overwrites_nothing),
         FIXTURE_TEST(edited_row_cannot_be_decrypted),
     };
