@@ -11,7 +11,9 @@ struct example {
     const char *expected; /* NULL if unchanged */
     const char *outcome;  /* how "+INJECTED -LEFT reason" begins; NULL for nothing to say */
     const char *authority, *method, *sandbox;
-    bool cleartext;
+    bool cleartext, refused;
+    const char *target;
+    const char *hidden; /* "text|text"; not checked if NULL */
 };
 
 static struct destination destination_of(const char *authority)
@@ -41,6 +43,14 @@ static void assert_outcome(const struct injection *outcome, const char *expected
                        expected ? expected : "");
 }
 
+static void assert_hidden(const struct hidden_text *hidden, const char *expected)
+{
+    AUTO_BUF struct buf text = {0};
+    for (const struct hidden_text *each = hidden; each; each = each->next)
+        buf_printf(&text, "%s%.*s", each == hidden ? "" : "|", SLICE_ARG(each->text));
+    assert_string_equal(buf_string(&text), expected);
+}
+
 static void check(const struct fixture *fixture, struct example example)
 {
     struct keyring *keyring = load(fixture);
@@ -54,18 +64,26 @@ static void check(const struct fixture *fixture, struct example example)
         assert_true(fields_add(&fields, &arena, name, value));
     }
     struct inject_request request = {
-        example.sandbox ? example.sandbox : "web",         &destination, !example.cleartext,
-        slice_of(example.method ? example.method : "GET"), &fields,      &arena,
+        .sandbox = example.sandbox ? example.sandbox : "web",
+        .destination = &destination,
+        .tls = !example.cleartext,
+        .method = slice_of(example.method ? example.method : "GET"),
+        .fields = &fields,
+        .arena = &arena,
+        .target = slice_of(example.target ? example.target : "/"),
     };
-    struct injection outcome;
-    assert_true(inject(keyring, &request, &outcome));
-    assert_outcome(&outcome, example.outcome);
+    struct inject_outcome outcome;
+    assert_int_equal(inject(keyring, &request, &outcome),
+                     example.refused ? INJECT_REFUSED : INJECT_DONE);
+    assert_outcome(&outcome.noted, example.outcome);
     keyring_unref(keyring); /* the fields must not depend on it */
     AUTO_BUF struct buf result = {0};
     for (size_t i = 0; i < fields.count; i++)
         buf_printf(&result, "%s%.*s:%.*s", i ? "|" : "", SLICE_ARG(fields.items[i].name),
                    SLICE_ARG(fields.items[i].value));
     assert_string_equal(buf_string(&result), example.expected ? example.expected : example.sent);
+    if (example.hidden)
+        assert_hidden(outcome.hidden, example.hidden);
     arena_release(&arena);
 }
 
@@ -154,6 +172,61 @@ static void one_credential_takes_each_field(void **state)
     CHECK("Authorization:PH-1", "Authorization:SECRET", "+KEY", .sandbox = "db");
 }
 
+static void mode_says_when_the_field_is_set(void **state)
+{
+    fixture_set(*state, ON_A KEY BEARER ", 'mode':'sentinel'");
+    CHECK("A:b");
+    CHECK("Authorization:Bearer mine");
+    CHECK("Authorization:token PH-1", "Authorization:Bearer SECRET", "+KEY");
+    fixture_set(*state, ON_A KEY ", 'header':'X-Key', 'format':'%s', 'mode':'strict'");
+    CHECK("A:b", "A:b|X-Key:SECRET", "+KEY");
+    CHECK("X-Key:", "X-Key:SECRET", "+KEY");
+    CHECK("X-Key:PH-1", "X-Key:SECRET", "+KEY");
+    CHECK("X-Key:mine", NULL, "-KEY the secret's mode is strict", .refused = true);
+    CHECK("X-Key:PH-1|X-Key:mine", NULL, "-KEY the secret's mode", .refused = true);
+    CHECK("X-Key:PH-1|X_Key:mine", NULL, "-KEY the secret's mode", .refused = true);
+    CHECK("X-Key:PH-1|Authorization:mine", NULL, "-KEY the secret's mode", .refused = true);
+    CHECK("X-Key:PH-1|Authorization:Bearer mine, PH-1", NULL, "-KEY the ", .refused = true);
+    CHECK("X-Key:mine", .authority = "b.test");
+}
+
+static void every_reading_of_the_path_must_match(void **state)
+{
+    fixture_set(*state, ON_A KEY ", 'path':'/v1/**'");
+    CHECK("A:PH-1", "A:SECRET", "+KEY", .target = "/v1/a?b=/../c");
+    CHECK("A:PH-1", "A:SECRET", "+KEY", .target = "/v1/@scope%2fname");
+    const char *outside[] = {"/",       "/v2/a",      "/V1/a",      "/v1/../a", "/v1/%2e%2e/a",
+                             "/v1%2fa", "/v1/..;b/a", "/v1/..%2fa", "/v1;b/a",  "*"};
+    for (size_t i = 0; i < COUNT_OF(outside); i++)
+        CHECK("A:PH-1", NULL, "-KEY the secret is not bound to this path", .target = outside[i]);
+}
+
+static void cleartext_can_be_allowed(void **state)
+{
+    fixture_set(*state, ON_A KEY ", 'allow_cleartext':true");
+    CHECK("A:PH-1", "A:SECRET", "+KEY", "a.test:80", .cleartext = true);
+    CHECK("A:PH-1", "A:SECRET", "+KEY");
+    CHECK("A:PH-1", NULL, "-KEY the secret is not bound", "a.test:81", .cleartext = true);
+}
+
+static void placeholder_in_the_url_is_reported(void **state)
+{
+    fixture_set(*state, ON_A KEY);
+    CHECK("A:b", NULL, "-KEY the placeholder is in the URL", .target = "/?key=PH-1");
+}
+
+static void bound_values_are_hidden_even_if_not_sent(void **state)
+{
+    fixture_set(*state, ON_A "'env':'KEY', 'placeholder':'PH-1', 'value':'12345678'");
+    fixture_set(*state, ON_A "'env':'SHORT', 'value':'1234567'");
+    fixture_set(*state, ON_A "'env':'OPEN', 'value':'abcdefgh', 'no_scrub':true");
+    CHECK("A:b", .hidden = "12345678");
+    CHECK("A:b", .method = "TRACE", .hidden = "12345678");
+    CHECK("A:b", .authority = "b.test", .hidden = "");
+    CHECK("A:Basic dXNlcjpQSC0x", "A:Basic dXNlcjoxMjM0NTY3OA==", "+KEY",
+          .hidden = "12345678|dXNlcjoxMjM0NTY3OA==");
+}
+
 static void bindings_cover_their_hosts_and_ports(void **state)
 {
     fixture_set(
@@ -186,6 +259,11 @@ int main(void)
         FIXTURE_TEST(cleartext_reaches_only_this_machine),
         FIXTURE_TEST(format_always_sets_the_whole_field),
         FIXTURE_TEST(one_credential_takes_each_field),
+        FIXTURE_TEST(mode_says_when_the_field_is_set),
+        FIXTURE_TEST(every_reading_of_the_path_must_match),
+        FIXTURE_TEST(cleartext_can_be_allowed),
+        FIXTURE_TEST(placeholder_in_the_url_is_reported),
+        FIXTURE_TEST(bound_values_are_hidden_even_if_not_sent),
         FIXTURE_TEST(bindings_cover_their_hosts_and_ports),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
