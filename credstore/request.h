@@ -10,6 +10,7 @@ struct secret_request {
     struct slice payload;
     struct buf hosts; /* owns terms.hosts */
     char registry[DESTINATION_TEXT_SIZE];
+    bool force; /* the service's name is meant, although it looks like a mistake */
 };
 
 /* Each fills a zeroed request, which borrows from `json`. Free `hosts` whatever the result. The

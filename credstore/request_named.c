@@ -132,6 +132,7 @@ bool secret_request_read_named(const json_t *json, struct secret_request *reques
     if (!JSON_READ(json, err, PAYLOAD_MEMBERS(&members, terms),
                    {"service", JSON_KIND_STRING, &terms->name},
                    {"registry", JSON_KIND_STRING, &registry},
+                   {"force", JSON_KIND_BOOL, &request->force},
                    {"username", JSON_KIND_STRING, &terms->username},
                    {"auth_endpoint", JSON_KIND_STRING, &terms->auth_endpoint}))
         return false;

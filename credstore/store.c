@@ -124,23 +124,6 @@ json_t *secret_store_remove(sqlite3 *db, const struct secret_filter *filter, str
     return NULL;
 }
 
-static bool add_sentinel(sqlite3_stmt *row, void *sentinels, struct error *err)
-{
-    (void)err;
-    json_object_set_new(sentinels, db_column_text(row, 0), json_text(db_column_bytes(row, 1)));
-    return true;
-}
-
-json_t *secret_store_sentinels(sqlite3 *db, const char *sandbox, struct error *err)
-{
-    /* NULL sorts first, so the sandbox's own overwrite the global ones. */
-    return collect(db,
-                   "SELECT env, placeholder FROM secrets"
-                   " WHERE env IS NOT NULL AND (sandbox IS NULL OR sandbox = ?1)"
-                   " ORDER BY env, sandbox",
-                   DB_ARGS(db_text(sandbox)), add_sentinel, json_object(), err);
-}
-
 /* The stored secret that a request replaces. */
 struct predecessor {
     const struct secret_terms *asked;

@@ -39,6 +39,3 @@ MUST_CHECK json_t *secret_store_list(sqlite3 *db, const struct secret_filter *fi
                                      struct error *err);
 MUST_CHECK json_t *secret_store_remove(sqlite3 *db, const struct secret_filter *filter,
                                        struct error *err);
-
-/* {"VARIABLE": "placeholder", ...} for a sandbox's environment. Its own hide the global ones. */
-MUST_CHECK json_t *secret_store_sentinels(sqlite3 *db, const char *sandbox, struct error *err);

@@ -106,6 +106,8 @@ const struct command secret_commands[] = {
             {"token", "VALUE", "value", "The secret, which your shell's history may keep",
              PARAMETER_SECRET, .letter = 't'},
             SHARED_PARAMETERS,
+            {"force", NULL, "force", "Accept a SERVICE that looks like a mistake", PARAMETER_SWITCH,
+             .letter = 'f'},
             {"registry", "HOST", "registry", "Store this registry's login instead"},
             {"username", "USER", "username", "The registry's user"},
             {"password-stdin", NULL, NULL, "Read the password from standard input",

@@ -10,7 +10,9 @@
 #include "proxyd/control/op_secrets.h"
 #include "proxyd/control/operations.h"
 
-/* No service's name is this long and holds a digit, while nearly every key does. */
+#define IF_MEANT "If a kit does call it so, add the kit first, or use `secret set --force`"
+
+/* Few services' names are this long and hold a digit, while nearly every key does. */
 #define KEY_LIKE_LENGTH 20
 
 /* The built-in service that has this name in another case, or as a variable. */
@@ -32,11 +34,11 @@ static bool check_unknown_service(const struct call *call, const char *name, str
 {
     const struct service *meant = service_meant(name);
     if (meant)
-        return FAIL_INVALID(err, "there is no service '%s'; did you mean '%s'?", name, meant->name);
+        return FAIL_INVALID(err, "there is no service '%s'; did you mean '%s'? " IF_MEANT, name,
+                            meant->name);
     if (strlen(name) >= KEY_LIKE_LENGTH && strpbrk(name, "0123456789"))
         return FAIL_INVALID(err, "SERVICE looks like a key, so it is not shown; name the service, "
-                                 "as in `policyctl secret set anthropic`, or first add the kit "
-                                 "that defines it");
+                                 "as in anthropic. " IF_MEANT);
     struct text_suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < service_count(); i++)
         text_suggest(&suggestion, service_at(i)->name);
@@ -79,7 +81,8 @@ static json_t *set_named(struct call *call, const struct secret_request *asked, 
         return NULL;
     if (terms->kind == SECRET_REGISTRY)
         return secrets_put(call, asked, err);
-    json_auto_t *kits = check_service(call, terms->name, err);
+    json_auto_t *kits = asked->force ? kit_store_service_uses(call->db, terms->name, err)
+                                     : check_service(call, terms->name, err);
     json_t *secret = kits ? secrets_put(call, asked, err) : NULL;
     if (secret)
         json_put(secret, "kits", kits_in_scope(kits, terms->sandbox));

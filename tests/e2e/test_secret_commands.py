@@ -91,12 +91,14 @@ def test_mistakes_are_named_without_the_value(postern):
         assert named in refusal(postern, *arguments)
     assert listed(postern) == []
     assert "did you mean 'anthropic'" in secret(postern, "set", "antropic")["warnings"][0]
+    assert secret(postern, "set", "a-long-name-for-oauth2", "--force")["changed"]
     assert "not scrubbed" in secret(postern, "set", "groq", "-t", "short")["warnings"][0]
 
 
 def test_setting_a_kits_service_says_where_it_goes(postern):
     file = postern.folder / "tool.yaml"
     file.write_text(KIT)
+    assert "no kit defines it" in secret(postern, "set", "grok")["warnings"][0]
     postern.ctl("kit", "add", "default", str(file), "--approve")
     result = postern.ctl("secret", "set", "grok", stdin=SECRET)
     assert "Kit tool of sandbox default sends it to api.test" in result.stdout

@@ -146,7 +146,7 @@ static void setting_again_keeps_the_placeholder(void **state)
     assert_refused(*state, BASE ", 'placeholder':'other-10', 'sandbox':'web'", "mistaken");
 }
 
-static void scopes_are_listed_exported_and_removed_apart(void **state)
+static void scopes_are_listed_and_removed_apart(void **state)
 {
     struct error err;
     struct fixture *fixture = *state;
@@ -155,9 +155,6 @@ static void scopes_are_listed_exported_and_removed_apart(void **state)
     fixture_set(fixture, BASE ", 'env':'B', 'placeholder':'global-b'");
     fixture_set(fixture, BASE ", 'env':'C', 'placeholder':'db-c', 'sandbox':'db'");
     fixture_set(fixture, BASE);
-    json_auto_t *sentinels = secret_store_sentinels(fixture->db, "web", &err);
-    json_auto_t *expected = json_pack("{s:s, s:s}", "A", "web-a", "B", "global-b");
-    assert_true(json_equal(sentinels, expected));
     assert_int_equal(count(fixture, (struct secret_filter){.global = true}), 3);
 
     assert_null(secret_store_remove(fixture->db, &(struct secret_filter){"db-c", "web"}, &err));
@@ -259,7 +256,7 @@ int main(void)
         FIXTURE_TEST(value_is_in_no_answer_and_no_file),
         FIXTURE_TEST(bad_requests_name_their_cause),
         FIXTURE_TEST(setting_again_keeps_the_placeholder),
-        FIXTURE_TEST(scopes_are_listed_exported_and_removed_apart),
+        FIXTURE_TEST(scopes_are_listed_and_removed_apart),
         FIXTURE_TEST(a_sandbox_takes_every_kind_with_it),
         FIXTURE_TEST(bad_key_file_overwrites_nothing),
         FIXTURE_TEST(edited_row_cannot_be_decrypted),
