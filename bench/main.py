@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Sequence
 
-from . import apply, startup
+from . import apply, scrub, startup
 from .measure import measure
 from .peers import PEERS, Peer, Postern
 from .process import Failure
@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer", action="append", choices=PEERS, help="only this; repeatable")
     parser.add_argument(
         "--workload", action="append",
-        choices=[*(workload.name for workload in WORKLOADS), startup.NAME, apply.NAME],
+        choices=[*(workload.name for workload in WORKLOADS), startup.NAME, apply.NAME, scrub.NAME],
         help="only this; repeatable",
     )
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
@@ -68,6 +68,8 @@ def run(arguments: argparse.Namespace) -> Json:
         added = startup.measure(ours, rounds, seconds) if ours and wanted else None
         wanted = not arguments.workload or apply.NAME in arguments.workload
         applied = apply.measure(stage, arguments.entries) if ours and wanted else []
+        wanted = not arguments.workload or scrub.NAME in arguments.workload
+        scrubbed = scrub.compare(stage, rounds, seconds) if ours and wanted else []
     return {
         "machine": describe_machine(),
         "versions": {peer.name: peer.version for peer in peers},
@@ -76,6 +78,7 @@ def run(arguments: argparse.Namespace) -> Json:
         "workloads": results,
         "run_added_ms": spread(added) if added else None,
         "apply": applied,
+        "scrub": scrubbed,
     }
 
 

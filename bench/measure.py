@@ -29,7 +29,7 @@ def measure(peer: Peer, workload: Workload, seconds: float) -> float:
 
 
 def _load_command(peer: Peer, workload: Workload, seconds: float) -> Command:
-    body = peer.stage.body_file(workload.body_bytes)
+    body = peer.stage.body_file(workload.body_bytes, workload.body_kind)
     route_flags: dict[Route, list[str]] = {
         Route.PLAIN: [],
         Route.TUNNEL: ["--connect"],

@@ -43,6 +43,7 @@ class Peer:
 class Postern(Peer):
     name = "postern"
     ports = dict.fromkeys(Route, 3128)
+    secret_flags: tuple[str, ...] = ()
 
     def prepare(self) -> Command:
         self._offsets: Counter[str] = Counter()
@@ -53,7 +54,7 @@ class Postern(Peer):
         self._control("allow", "network", ORIGIN_HOST)
         self._control(
             "secret", "set-custom", "--host", f"{ORIGIN_HOST}:{ORIGIN_PORTS[Route.INSPECTED]}",
-            "--header", SECRET_FIELD, "--format", "%s", "--value", SECRET,
+            "--header", SECRET_FIELD, "--format", "%s", "--value", SECRET, *self.secret_flags,
         )
         return [
             self.stage.programs / "proxyd", "--home", self.folder / "home",

@@ -59,6 +59,10 @@ def format_table(report: Json) -> str:
         "{peak_mib:.0f} MiB; slowest of {requests} requests {slowest_request_ms:.0f} ms"
         .format(**run) for run in report["apply"]
     ]
+    lines += [
+        f"CPU for a scrubbed download / one with --no-scrub, {row['body']}: "
+        f"{_format_spread(row['ratio'])}" for row in report["scrub"]
+    ]
     return "\n".join([
         *lines,
         "",

@@ -82,8 +82,8 @@ class Stage:
         self.environment["OPENSSL_CONF"] = str(openssl_config)
         self._start_origin(sizes)
 
-    def body_file(self, size: int) -> Path:
-        return self.folder / "bodies" / str(size)
+    def body_file(self, size: int, kind: str = "random") -> Path:
+        return self.folder / "bodies" / (str(size) if kind == "random" else f"{size}-{kind}")
 
     def start(self, name: str, command: Command, core: int) -> Server:
         server = Server(command, core, self.environment, self.folder / f"{name}.log")

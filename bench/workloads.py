@@ -16,6 +16,7 @@ class Workload:
     description: str
     route: Route
     body_bytes: int = 1024
+    body_kind: str = "random"
     connections: int = 64
     reconnect: bool = False  # a new connection for each request
     per_gigabyte: bool = False  # and not per request

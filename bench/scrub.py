@@ -1,0 +1,65 @@
+"""What scrubbing adds to the CPU of a bulk download through an inspected connection."""
+
+import base64
+import random
+import sys
+from typing import Callable
+
+from .measure import measure
+from .peers import Postern
+from .report import Json, spread
+from .stage import SECRET, Stage
+from .workloads import Route, Workload
+
+NAME = "scrub"
+BODY_BYTES = 16 * 1024 * 1024
+
+# The last two are parts of the secret, so that the search has near misses to look into.
+WORDS = (
+    "the of and to in is that for it as with was on be by at this have from or one had not but "
+    "what all were when we there can an your which their said if do will each about how up out"
+).split() * 10 + SECRET.split("-")
+
+
+class Scrubbing(Postern):
+    name = "scrubbing"
+    ports = dict.fromkeys(Route, 3140)
+
+
+class NotScrubbing(Postern):
+    name = "not-scrubbing"
+    ports = dict.fromkeys(Route, 3141)
+    secret_flags = ("--no-scrub",)
+
+
+BODIES: dict[str, Callable[[random.Random], bytes]] = {
+    "random": lambda source: source.randbytes(BODY_BYTES),
+    "text": lambda source: " ".join(source.choices(WORDS, k=BODY_BYTES // 3)).encode(),
+    "base64": lambda source: base64.b64encode(source.randbytes(BODY_BYTES)),
+}
+
+
+def compare(stage: Stage, rounds: int, seconds: float) -> list[Json]:
+    peers = [Scrubbing(stage), NotScrubbing(stage)]
+    return [_compare_on(body, peers, rounds, seconds) for body in BODIES]
+
+
+def _compare_on(body: str, peers: list[Postern], rounds: int, seconds: float) -> Json:
+    workload = Workload(
+        NAME, f"a download of {body}", Route.INSPECTED,
+        body_bytes=BODY_BYTES, body_kind=body, connections=1, per_gigabyte=True,
+    )
+    content = BODIES[body](random.Random(body))[:BODY_BYTES]
+    peers[0].stage.body_file(BODY_BYTES, body).write_bytes(content)
+    costs: dict[str, list[float]] = {peer.name: [] for peer in peers}
+    for number in range(rounds):
+        print(f"{NAME}, {body}: round {number + 1} of {rounds}", file=sys.stderr)
+        for peer in reversed(peers) if number % 2 else peers:
+            costs[peer.name].append(measure(peer, workload, seconds))
+    pairs = zip(costs[Scrubbing.name], costs[NotScrubbing.name])
+    return {
+        "body": body,
+        "unit": workload.unit,
+        "cpu": {name: spread(figures) for name, figures in costs.items()},
+        "ratio": spread([scrubbing / plain for scrubbing, plain in pairs]),
+    }
