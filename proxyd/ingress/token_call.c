@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/text.h"
 #include "proxyd/control/login_keeper.h"
 #include "proxyd/ingress/errand.h"
 
@@ -130,6 +131,19 @@ static void store(struct token_call *self)
         fail(self, TROUBLE_INTERNAL, "proxyd is stopping");
 }
 
+/* The answer may be the proxy's own, such as a denial, and then it says why. */
+static void fail_for_no_token(struct token_call *self)
+{
+    const struct oauth_reply *reply = &self->errand.reply;
+    const struct field *status = fields_find(&reply->fields, SLICE("proxy-status"));
+    const struct slice key = SLICE("details=");
+    size_t at = status ? slice_find(status->value, key) : SIZE_MAX;
+    struct slice why = at == SIZE_MAX ? SLICE("no token") : slice_skip(status->value, at + key.len);
+    char cause[400];
+    (void)snprintf(cause, sizeof cause, "%u, %s", reply->status, SHOWN(why));
+    fail(self, TROUBLE_SECRET, cause);
+}
+
 static void take_turn(struct token_call *self);
 
 static void read_reply(struct token_call *self)
@@ -149,9 +163,7 @@ static void read_reply(struct token_call *self)
     } else if (reply->access.len || (errand->renews && reply->invalid_grant)) {
         store(self);
     } else if (self->own) {
-        char cause[64];
-        (void)snprintf(cause, sizeof cause, "the answer was %u, with no token", reply->status);
-        fail(self, TROUBLE_SECRET, cause);
+        fail_for_no_token(self);
     } else {
         answer(self);
     }
@@ -269,7 +281,7 @@ static void on_guest_close(struct stream *stream, const struct trouble *trouble)
 static void expire(struct phase *phase)
 {
     struct token_call *self = (struct token_call *)phase;
-    if (self->step == read_reply)
+    if (self->step == read_reply && !self->errand.over)
         fail(self, TROUBLE_RESPONSE_TIMEOUT, "no reply came within a minute");
     else
         schedule(self);
@@ -361,8 +373,10 @@ static void take_over(struct exchange *exchange, const struct credential *creden
 bool token_call_intercept(struct exchange *exchange, bool observed)
 {
     const struct client *client = exchange->client;
-    if (client->errand)
+    if (client->errand) {
+        exchange->held.secret = true; /* its body may hold the refresh token */
         return false;
+    }
     const struct credential *each =
         keyring_credentials(client->ingress->generation->keyring, client->sandbox->name);
     for (; each; each = each->next) {
