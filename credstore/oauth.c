@@ -74,12 +74,6 @@ void oauth_free(struct oauth *oauth)
     binding_free(&oauth->token_host);
 }
 
-bool oauth_has_terms(const struct oauth *oauth, const char *endpoint, const char *hosts)
-{
-    return slice_equal(slice_of(oauth->endpoint), slice_of(endpoint)) &&
-           slice_equal(slice_of(oauth->hosts), slice_of(hosts));
-}
-
 #define LOGIN_FORMAT "{s:s%, s:s%, s:s%, s:I, s:I}"
 #define PACKED(text) (text).len ? (text).ptr : "", (text).len
 

@@ -26,9 +26,6 @@ MUST_CHECK bool oauth_read(const json_t *block, const char *service, struct aren
                            struct oauth *oauth, struct error *err);
 void oauth_free(struct oauth *oauth);
 
-/* Whether a login that was stored under these terms may serve the block. */
-bool oauth_has_terms(const struct oauth *oauth, const char *endpoint, const char *hosts);
-
 struct oauth_login {
     struct slice access, refresh;
     struct slice client;        /* how to ask for a refresh; see oauth_request.h */
