@@ -9,6 +9,8 @@ wire       a buffered socket that reads HTTP/1.1, for clients and origins alike
 http2      either end of HTTP/2, frame by frame; http2_origin is a server made of it
 exchange   one request and its answer, spoken in either protocol
 topology   two guests and an outside, each a namespace joined to the test's by a veth pair
+echoes     origins that send a credential back, in every place and with every fault
+images     a container image, and the tokens that a registry accepts
 payload    large bodies and their hashes
 waiting    polling with a deadline
 """

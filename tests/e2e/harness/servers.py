@@ -1,13 +1,14 @@
 """Origins that are real programs, each run for the length of a `with` block."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
-from typing import Iterator, Sequence, Union
+from typing import Iterator, Mapping, Sequence, Union
 
 from .guest import CLIENTS
 from .namespace import clean_environment
@@ -92,3 +93,18 @@ def python_server(net: Network, folder: Path, name: str) -> Iterator[Journal]:
     arguments = (address, net.ca.issue([HOST]), journal.path)
     with _serving([sys.executable, CLIENTS / name, *arguments], address, folder):
         yield journal
+
+
+@contextlib.contextmanager
+def docker_registry(net: Network, folder: Path, auth: Mapping[str, object]) -> Iterator[None]:
+    """An empty registry. `auth` is that section of its configuration."""
+    address, config, pair = net.address_of(HOST), folder / "registry.yml", str(net.ca.issue([HOST]))
+    config.write_text(json.dumps({
+        "version": "0.1",
+        "log": {"level": "error"},
+        "storage": {"inmemory": {}},
+        "http": {"addr": f"{address}:443", "tls": {"certificate": pair, "key": pair}},
+        "auth": auth,
+    }))
+    with _serving(["docker-registry", "serve", config], address, folder):
+        yield
