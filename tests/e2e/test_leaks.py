@@ -183,6 +183,8 @@ def add_kit(drive, name, **credential):
          "config": {"service": name, "phase": "runtime", **credential}},
     ]
     text = json.dumps({"schemaVersion": "3", "kind": "mixin", "capabilities": capabilities})
+    for verb in ("validate", "inspect"):
+        drive.both_formats("kit", verb, "-", stdin=text)
     drive.both_formats("kit", "add", "default", "-", "--name", name, "--approve", stdin=text)
 
 
@@ -233,9 +235,9 @@ def use_oauth(drive):
             return len(provider.tokens.requests) > before
         wait_until(refreshed, name)
 
-    ask("login", oauth.LOGIN, reply(grant(1, lifetime=1), fields={"Seen": value_of("access1")}))
+    ask("login", oauth.LOGIN, reply(grant(1, lifetime=0), fields={"Seen": value_of("access1")}))
     use_until_refresh("a refresh that fails", reply(value_of("refresh1").encode(), 500))
-    ask("login again", oauth.LOGIN, reply(grant(1, lifetime=1)))
+    ask("login again", oauth.LOGIN, reply(grant(1, lifetime=0)))
     use_until_refresh("a refresh", reply(grant(2)))
     ask("renewal", oauth.RENEWAL, reply(grant(3)))
     ask("gzip", oauth.RENEWAL, reply(gzip.compress(grant(3)), fields=echoes.GZIP))
@@ -356,7 +358,7 @@ QUESTIONS = [
     "sandbox ls", "sandbox env default", "sandbox env default --format docker", "ls --wide",
     "export", "log", "approval ls", "profile ls", "status", "diagnose", "settings list --wide",
     "check network custom.test --verbose", "check http https://kit.test/ --sandbox default",
-    "ca show", "ca export", "version",
+    "ca show", "ca export", "version", "settings get timeouts.secret_source",
 ]
 OPERATIONS = {
     "secrets.list": {}, "sandboxes.list": {}, "sandboxes.env": {"name": "default"},
@@ -370,6 +372,9 @@ def ask_everything(drive):
     for line in QUESTIONS:
         drive.both_formats(*line.split(), status=None if line == "diagnose" else 0)
     drive.both_formats("inspect", drive.proxy.rules()[0]["id"])
+    drive.both_formats("check", "--batch", "-", stdin='{"target": "custom.test"}\n')
+    drive.both_formats("test", "-", stdin=drive.ctl("export"))
+    drive.both_formats("firewall", "status", status=None)
     for operation, request in OPERATIONS.items():
         assert drive.call(operation, request) == 200
 
@@ -421,11 +426,12 @@ def places_with_marker(places):
 def test_the_marker_reaches_origins_and_nothing_else(net, postern):
     drive = drive_everything(net, postern, scrubbing=True)
     found = places_with_marker(drive.received | drive.shown)
-    # The one known gap: after a WebSocket handshake, messages pass unsearched.
+    # The gap that docs/credentials.md admits: WebSocket messages pass unsearched.
     gap = {(guest, "custom", "switch-message") for guest in ("http1", "transparent")}
     assert found.keys() == gap, found
 
 
+@pytest.mark.full
 def test_without_scrubbing_the_search_finds_every_echo(net, postern):
     drive = drive_everything(net, postern, scrubbing=False)
     echoed = {("http1", "basic", "field"), ("http1", "command", "split"), ("http1", "ref", "split")}
