@@ -80,7 +80,7 @@ static bool hold_row(const struct secret_row *row, struct slice payload, void *c
     (void)err; /* it is the builder's */
     const struct builder *builder = context;
     struct held *held = hold(builder->keyring, row);
-    if (row->terms.kind == SECRET_BINDING)
+    if (secret_is_binding(row->terms.kind))
         return true;
     struct scope *scope = keyring_scope(builder->keyring, row->terms.sandbox);
     held->next = scope->secrets;

@@ -7,7 +7,7 @@
 const char secret_store_migration_1[] =
     "CREATE TABLE secrets ("
     "  id INTEGER PRIMARY KEY,"
-    "  kind INTEGER NOT NULL CHECK (kind BETWEEN 0 AND 4),"
+    "  kind INTEGER NOT NULL CHECK (kind BETWEEN 0 AND 5),"
     "  sandbox TEXT,"
     "  name TEXT,"
     "  placeholder TEXT,"
@@ -31,7 +31,7 @@ const char secret_store_migration_1[] =
     "  ON secrets (kind, ifnull(name, placeholder), ifnull(sandbox, ''));"
     "CREATE UNIQUE INDEX secrets_by_env ON secrets (env, ifnull(sandbox, ''));";
 
-_Static_assert(SECRET_BINDING == 4 && MODE_STRICT == 2 && SOURCE_OAUTH == 3,
+_Static_assert(SECRET_OAUTH_BINDING == 5 && MODE_STRICT == 2 && SOURCE_OAUTH == 3,
                "the store holds these values, so changing them takes a migration");
 
 #define WHERE_SAME                                                                                 \

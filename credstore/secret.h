@@ -12,7 +12,13 @@ enum secret_kind {
     SECRET_OAUTH,
     SECRET_REGISTRY,
     SECRET_BINDING, /* no credential: the further hosts that the operator approved for a service */
+    SECRET_OAUTH_BINDING, /* the same, but for its logins alone */
 };
+
+static inline bool secret_is_binding(enum secret_kind kind)
+{
+    return kind == SECRET_BINDING || kind == SECRET_OAUTH_BINDING;
+}
 
 /* When a secret that sets a whole field does so. */
 enum secret_mode {

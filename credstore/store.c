@@ -19,8 +19,9 @@
             db_integer((filter)->global), db_text((filter)->name), db_integer((filter)->kinds))
 
 static const char *const kind_names[] = {
-    [SECRET_CUSTOM] = "custom",     [SECRET_SERVICE] = "service", [SECRET_OAUTH] = "oauth",
-    [SECRET_REGISTRY] = "registry", [SECRET_BINDING] = "binding",
+    [SECRET_CUSTOM] = "custom",   [SECRET_SERVICE] = "service",
+    [SECRET_OAUTH] = "oauth",     [SECRET_REGISTRY] = "registry",
+    [SECRET_BINDING] = "binding", [SECRET_OAUTH_BINDING] = "oauth_binding",
 };
 
 static void set_if_given(json_t *object, const char *key, const char *text)
@@ -78,7 +79,7 @@ static json_t *describe(const struct secret_terms *terms, int64_t updated_at)
     set_if_given(description, "auth_endpoint", terms->auth_endpoint);
     if (terms->kind == SECRET_SERVICE)
         describe_service(description, secret_name(terms));
-    if (terms->kind != SECRET_BINDING)
+    if (!secret_is_binding(terms->kind))
         describe_use(description, terms);
     json_object_set_new(description, "updated_at", json_timestamp(updated_at));
     return description;

@@ -165,31 +165,21 @@ static bool read_mechanism(const struct bindings_file *file, json_t *mechanism, 
     return true;
 }
 
-static bool read_service(const struct bindings_file *file, json_t *service, json_t *domains,
+static bool read_service(const struct bindings_file *file, json_t *service, json_t *lists,
                          struct error *err)
 {
     const char *key;
     json_t *mechanism;
     json_object_foreach (service, key, mechanism) {
-        if (strcmp(key, "apiKey") != 0 && strcmp(key, "oauth") != 0)
+        bool is_oauth = strcmp(key, "oauth") == 0;
+        json_t *domains = json_object_get(lists, is_oauth ? "oauth_domains" : "domains");
+        if (!is_oauth && strcmp(key, "apiKey") != 0)
             ignore_key(file, service, key);
         else if (!check_mapping(file, service, key, err) ||
                  !read_mechanism(file, mechanism, domains, err))
             return false;
     }
     return true;
-}
-
-/* sbx keeps the two lists apart, and here a service has one. */
-static void warn_of_oauth_domains(const struct bindings_file *file, const char *name,
-                                  const json_t *service)
-{
-    if (answer_count(json_object_get(service, "oauth"), "domains") == 0)
-        return;
-    AUTO_FREE char *warning = xformat("the oauth.domains of %s may get its API key too; "
-                                      "'policyctl secret bind --remove' withdraws a domain",
-                                      SHOWN(slice_of(name)));
-    json_array_append_new(file->warnings, json_text(slice_of(warning)));
 }
 
 static bool read_bindings(const struct bindings_file *file, json_t *bindings, struct error *err)
@@ -202,12 +192,11 @@ static bool read_bindings(const struct bindings_file *file, json_t *bindings, st
     if (!check_mapping(file, file->document.root, "bindings", err))
         return false;
     json_object_foreach (services, name, service) {
-        json_auto_t *domains = xcheck(json_array());
-        if (!check_mapping(file, services, name, err) || !read_service(file, service, domains, err))
+        json_auto_t *lists = xcheck(json_pack("{s:[], s:[]}", "domains", "oauth_domains"));
+        if (!check_mapping(file, services, name, err) || !read_service(file, service, lists, err))
             return false;
-        warn_of_oauth_domains(file, name, service);
-        if (json_array_size(domains))
-            json_object_set(bindings, name, domains);
+        if (answer_count(lists, "domains") + answer_count(lists, "oauth_domains"))
+            json_object_set(bindings, name, lists);
     }
     return true;
 }

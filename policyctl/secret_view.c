@@ -48,8 +48,12 @@ static void render_domains(struct console *console, const json_t *binding, const
 static void render_binding(struct console *console, const json_t *binding, bool dry_run)
 {
     render_domains(console, binding, "added", dry_run ? "Would bind" : "Bound", "to");
+    render_domains(console, binding, "oauth_added",
+                   dry_run ? "Would bind the logins of" : "Bound the logins of", "to");
     render_domains(console, binding, "removed", "Unbound", "from");
-    if (answer_count(binding, "added") + answer_count(binding, "removed") == 0)
+    if (answer_count(binding, "added") + answer_count(binding, "oauth_added") +
+            answer_count(binding, "removed") ==
+        0)
         console_line(console, STYLE_PLAIN, "The bindings of %s are unchanged",
                      answer_text(binding, "service"));
 }
@@ -108,7 +112,7 @@ void secret_render_list(const struct invocation *call, const json_t *answer)
 {
     static const char *const keys[] = {"name",  "type",  "source", "mode", "placeholder",
                                        "scope", "hosts", "header", NULL};
-    static const char *const binding_keys[] = {"name", "hosts", NULL};
+    static const char *const binding_keys[] = {"name", "type", "hosts", NULL};
     const json_t *secrets = json_object_get(answer, "secrets");
     const json_t *bindings = json_object_get(answer, "bindings");
     if (json_array_size(secrets)) {
@@ -121,7 +125,7 @@ void secret_render_list(const struct invocation *call, const json_t *answer)
     }
     if (json_array_size(bindings)) {
         console_blank_line(call->console);
-        render_table(call->console, bindings, grid_with_titles("SERVICE,ALSO BOUND TO"),
+        render_table(call->console, bindings, grid_with_titles("SERVICE,TYPE,ALSO BOUND TO"),
                      binding_keys);
     }
 }
@@ -130,6 +134,8 @@ static const char *noun_for(const json_t *secret)
 {
     if (answer_equals(secret, "type", "oauth"))
         return "the OAuth login of";
+    if (answer_equals(secret, "type", "oauth_binding"))
+        return "the OAuth bindings of";
     return answer_equals(secret, "type", "binding") ? "the bindings of" : "secret";
 }
 

@@ -49,7 +49,7 @@ static const char *const vital_variables[] = {
     "GCONV_PATH",   "SSL_CERT_DIR", "ALL_PROXY", "all_proxy",
 };
 
-bool environment_reserves(const char *variable)
+static bool is_reserved(const char *variable)
 {
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         if (strcmp(variables[i].name, variable) == 0)
@@ -60,6 +60,15 @@ bool environment_reserves(const char *variable)
             return true;
     }
     return slice_starts_with(slice_of(variable), SLICE("LD_"));
+}
+
+bool environment_check_variable(const char *variable, struct error *err)
+{
+    return !variable || !is_reserved(variable) ||
+           FAIL_INVALID(err,
+                        "the variable %s cannot hold a sentinel, since the sandbox's programs "
+                        "depend on it; choose another name",
+                        SHOWN(slice_of(variable)));
 }
 
 const struct endpoint *environment_listener(const struct settings *settings,

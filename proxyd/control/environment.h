@@ -22,6 +22,5 @@ const struct endpoint *environment_listener(const struct settings *settings,
 MUST_CHECK json_t *environment_build(const struct call *call, const struct sandbox *sandbox,
                                      const struct environment_options *options, struct error *err);
 
-/* Whether environment_build sets this variable or programs depend on it, so that no sentinel may go
- * there. */
-bool environment_reserves(const char *variable);
+/* Refuses a variable that the environment sets, or that decides what programs run. Takes NULL. */
+MUST_CHECK bool environment_check_variable(const char *variable, struct error *err);

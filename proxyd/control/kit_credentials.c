@@ -43,12 +43,8 @@ static bool check_block(const json_t *block, struct error *err)
     const json_t *entries = json_object_get(key, "inject");
     const json_t *oauth = json_object_get(block, "oauth");
     const json_t *hosts = json_object_get(oauth, "resourceHosts");
-    const char *variable = text_at(key, "name");
-    if (variable && environment_reserves(variable))
-        return FAIL_INVALID(err,
-                            "the variable %s cannot hold a sentinel, since the sandbox's programs "
-                            "depend on it; choose another name",
-                            SHOWN(slice_of(variable)));
+    if (!environment_check_variable(text_at(key, "name"), err))
+        return false;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         if (!check_entry(json_array_get(entries, i), err))
             return false;
@@ -104,34 +100,52 @@ json_t *kit_credentials_skipped(sqlite3 *db, const char *sandbox, const json_t *
     return json_incref(skipped);
 }
 
-static bool add_bound_hosts(sqlite3_stmt *row, void *approved, struct error *err)
+struct approvals {
+    struct binding any; /* for the key and for logins */
+    struct binding logins;
+};
+
+static bool add_bound_hosts(sqlite3_stmt *row, void *context, struct error *err)
 {
-    return binding_parse(db_column_text(row, 0), approved, err);
+    struct approvals *approved = context;
+    bool for_any = sqlite3_column_int(row, 1) == SECRET_BINDING;
+    return binding_parse(db_column_text(row, 0), for_any ? &approved->any : &approved->logins, err);
 }
 
-static bool find_approved(sqlite3 *db, const char *name, struct binding *approved,
+static bool find_approved(sqlite3 *db, const char *name, struct approvals *approved,
                           struct error *err)
 {
     const struct service *service = service_find(name);
     for (size_t i = 0; service && service->fields[i].hosts; i++) {
-        if (!binding_parse(service->fields[i].hosts, approved, err))
+        if (!binding_parse(service->fields[i].hosts, &approved->any, err))
             return false;
     }
-    return db_query(db, "SELECT hosts FROM secrets WHERE kind = ? AND name = ? AND hosts <> ''",
-                    DB_ARGS(db_integer(SECRET_BINDING), db_text(name)), add_bound_hosts, approved,
-                    err);
+    return db_query(
+        db,
+        "SELECT hosts, kind FROM secrets"
+        " WHERE kind IN (?, ?) AND name = ? AND hosts <> ''",
+        DB_ARGS(db_integer(SECRET_BINDING), db_integer(SECRET_OAUTH_BINDING), db_text(name)),
+        add_bound_hosts, approved, err);
+}
+
+static bool covers(const struct binding *approved, const struct resource *wanted)
+{
+    for (size_t i = 0; i < approved->count; i++) {
+        if (resource_covers(&approved->resources[i], wanted))
+            return true;
+    }
+    return false;
 }
 
 /* Read as a binding, the domain has the ports on which it would get the secret. */
-static bool is_approved(const char *domain, const void *context)
+static bool is_approved(const char *domain, bool for_login, const void *context)
 {
-    const struct binding *approved = context;
+    const struct approvals *approved = context;
     struct binding wanted = {0};
     struct error ignored; /* what cannot be read is not approved */
-    bool parsed = binding_parse(domain, &wanted, &ignored) && wanted.count == 1;
-    bool covered = false;
-    for (size_t i = 0; parsed && !covered && i < approved->count; i++)
-        covered = resource_covers(&approved->resources[i], wanted.resources);
+    bool covered = binding_parse(domain, &wanted, &ignored) && wanted.count == 1 &&
+                   (covers(&approved->any, wanted.resources) ||
+                    (for_login && covers(&approved->logins, wanted.resources)));
     binding_free(&wanted);
     return covered;
 }
@@ -142,11 +156,12 @@ json_t *kit_credentials_exposures(sqlite3 *db, const json_t *kit, struct error *
     json_auto_t *sentences = JSON_PACK("[]");
     for (size_t i = 0; i < json_array_size(blocks); i++) {
         const json_t *block = json_array_get(blocks, i);
-        struct binding approved = {0};
+        struct approvals approved = {0};
         bool found = find_approved(db, text_at(block, "service"), &approved, err);
         if (found)
             kit_tell_destinations(block, is_approved, &approved, sentences);
-        binding_free(&approved);
+        binding_free(&approved.any);
+        binding_free(&approved.logins);
         if (!found)
             return NULL;
     }

@@ -13,20 +13,6 @@ static const char *member(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-static bool check_variable(const char *variable, struct error *err)
-{
-    if (!variable)
-        return true;
-    struct slice name = slice_of(variable);
-    if (slice_equal(name, SLICE("PATH")) || slice_equal(name, SLICE("HOME")) ||
-        slice_starts_with(name, SLICE("LD_")))
-        return FAIL_INVALID(err, "--env may not be PATH, HOME or LD_*, since a placeholder there "
-                                 "would break the sandbox's programs; choose another name");
-    return !environment_reserves(variable) ||
-           FAIL_INVALID(err, "--env %s is a variable that `sandbox env` needs; choose another name",
-                        variable);
-}
-
 static bool holds(const json_t *list, const json_t *item)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -84,7 +70,7 @@ json_t *secrets_put(struct call *call, const struct secret_request *asked, struc
 static json_t *set_custom(struct call *call, const struct secret_request *asked, struct error *err)
 {
     const char *sandbox = asked->terms.sandbox;
-    if (!call_check_scope(call, sandbox, err) || !check_variable(asked->terms.env, err))
+    if (!call_check_scope(call, sandbox, err) || !environment_check_variable(asked->terms.env, err))
         return NULL;
     const struct secret_filter scope = {
         .sandbox = sandbox, .global = !sandbox, .kinds = SECRET_KIND_BIT(SECRET_CUSTOM)};
@@ -123,14 +109,15 @@ json_t *op_secrets_list(struct call *call, struct error *err)
         !check_filter(call, &filter, err))
         return NULL;
     if (filter.name)
-        filter.kinds = SERVICE_KINDS | SECRET_KIND_BIT(SECRET_BINDING);
+        filter.kinds =
+            SERVICE_KINDS | SECRET_KIND_BIT(SECRET_BINDING) | SECRET_KIND_BIT(SECRET_OAUTH_BINDING);
     json_auto_t *rows = secret_store_list(call->db, &filter, err);
     if (!rows)
         return NULL;
     json_t *answer = JSON_PACK("{s:[], s:[]}", "secrets", "bindings");
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
-        bool is_binding = strcmp(member(row, "type"), "binding") == 0;
+        bool is_binding = strstr(member(row, "type"), "binding") != NULL;
         json_array_append(json_object_get(answer, is_binding ? "bindings" : "secrets"), row);
     }
     return answer;

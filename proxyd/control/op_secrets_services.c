@@ -182,6 +182,7 @@ json_t *op_secrets_import(struct call *call, struct error *err)
 static bool binding_changed(const json_t *binding)
 {
     return json_array_size(json_object_get(binding, "added")) ||
+           json_array_size(json_object_get(binding, "oauth_added")) ||
            json_array_size(json_object_get(binding, "removed"));
 }
 
@@ -196,8 +197,9 @@ json_t *op_secrets_bind(struct call *call, struct error *err)
     json_auto_t *kits = undo ? NULL : check_service(call, service, err);
     if (!undo && !kits)
         return NULL;
-    json_t *binding = approved_edit(call->db, call->control->home, service,
-                                    undo ? APPROVED_REMOVE : APPROVED_ADD, domains, call->now, err);
+    json_t *binding =
+        approved_edit(call->db, call->control->home, service, undo ? APPROVED_REMOVE : APPROVED_ADD,
+                      domains, NULL, call->now, err);
     if (binding && binding_changed(binding)) {
         change_drop_keyring(call->change);
         change_made(call->change, service, NULL, xcheck(json_deep_copy(binding)));
@@ -205,22 +207,32 @@ json_t *op_secrets_bind(struct call *call, struct error *err)
     return binding;
 }
 
+static json_t *import_binding(struct call *call, const char *service, json_t *lists, bool dry_run,
+                              struct error *err)
+{
+    json_t *domains = NULL, *oauth_domains = NULL;
+    if (!JSON_READ(lists, err, {"domains", JSON_KIND_STRINGS, &domains},
+                   {"oauth_domains", JSON_KIND_STRINGS, &oauth_domains}))
+        return NULL;
+    return approved_edit(call->db, call->control->home, service,
+                         dry_run ? APPROVED_PREVIEW : APPROVED_ADD, domains, oauth_domains,
+                         call->now, err);
+}
+
 json_t *op_secrets_import_bindings(struct call *call, struct error *err)
 {
     json_auto_t *bindings = xcheck(json_array());
-    json_t *asked = NULL, *domains;
+    json_t *asked = NULL, *lists;
     const char *service;
     bool dry_run = false, changed = false;
     if (!JSON_READ(call->request, err, {"bindings", JSON_KIND_OBJECT, &asked, true},
                    {"dry_run", JSON_KIND_BOOL, &dry_run}))
         return NULL;
-    json_object_foreach (asked, service, domains) {
+    json_object_foreach (asked, service, lists) {
         json_auto_t *kits = check_service(call, service, err);
         if (!kits)
             return NULL;
-        json_t *binding =
-            approved_edit(call->db, call->control->home, service,
-                          dry_run ? APPROVED_PREVIEW : APPROVED_ADD, domains, call->now, err);
+        json_t *binding = import_binding(call, service, lists, dry_run, err);
         if (!binding) {
             error_prefix(err, "nothing was imported: the bindings of %s", service);
             return NULL;

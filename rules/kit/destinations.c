@@ -14,7 +14,8 @@ json_t *kit_key_domains(const json_t *credential)
 }
 
 void kit_tell_destinations(const json_t *credential,
-                           bool (*is_approved)(const char *domain, const void *context),
+                           bool (*is_approved)(const char *domain, bool for_login,
+                                               const void *context),
                            const void *context, json_t *sentences)
 {
     const char *service = json_string_value(json_object_get(credential, "service"));
@@ -23,15 +24,16 @@ void kit_tell_destinations(const json_t *credential,
     json_auto_t *key_domains = kit_key_domains(credential);
     const struct {
         const char *what;
+        bool is_login;
         const json_t *domains;
     } sent[] = {
-        {"secret", key_domains},
-        {"login for", holds_login ? json_object_get(oauth, "resourceHosts") : NULL},
+        {"secret", false, key_domains},
+        {"login for", true, holds_login ? json_object_get(oauth, "resourceHosts") : NULL},
     };
     for (size_t kind = 0; kind < COUNT_OF(sent); kind++) {
         for (size_t i = 0; i < json_array_size(sent[kind].domains); i++) {
             const char *domain = json_string_value(json_array_get(sent[kind].domains, i));
-            if (!is_approved || !is_approved(domain, context))
+            if (!is_approved || !is_approved(domain, sent[kind].is_login, context))
                 json_array_append_new(sentences,
                                       xcheck(json_sprintf("sends your %s %s to %s", sent[kind].what,
                                                           service, domain)));

@@ -45,7 +45,8 @@ MUST_CHECK json_t *kit_key_domains(const json_t *credential);
 /* Adds a sentence for each domain to which a credential sends a key or a login's tokens, but for
  * those that `is_approved` accepts. It may be NULL. */
 void kit_tell_destinations(const json_t *credential,
-                           bool (*is_approved)(const char *domain, const void *context),
+                           bool (*is_approved)(const char *domain, bool for_login,
+                                               const void *context),
                            const void *context, json_t *sentences);
 
 /* A service that both kits declare for one phase, or NULL. */

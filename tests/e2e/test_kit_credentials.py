@@ -1,13 +1,15 @@
 """A kit sends a stored secret only where, and when, the operator approved."""
 
 import json
+import socket
 
 import pytest
 
-from harness.client import basic
+from harness.client import Client, basic
 from harness.postern import SECRET
+from harness.wire import head
 from test_kits import add
-from test_run import idle, public_programs, user  # noqa: F401
+from test_run import idle, public_programs, serve, terminal, user  # noqa: F401
 from test_services import BEARER, GITHUB_SENTINEL, sentinels, store
 
 OAUTH = {"tokenEndpoint": {"host": "id.test", "path": "/token"}, "resourceHosts": ["a.test"]}
@@ -143,3 +145,58 @@ def test_a_run_drops_the_callers_own_keys(user):  # noqa: F811
     script = 'echo "$ANTHROPIC_API_KEY $GH_TOKEN ${GITHUB_TOKEN-unset}"; cat /proc/*/environ || :'
     seen = user.shell(script, "--kit", "-", stdin=kit(bearer("github.com"), name="GH_TOKEN")).stdout
     assert seen.startswith(f"proxy-managed {GITHUB_SENTINEL} unset\n") and SECRET not in seen
+
+
+def import_oauth_domain(postern, domain):
+    file = postern.folder / "credentials.yaml"
+    file.write_text(json.dumps({"bindings": {"github": {"oauth": {"domains": [domain]}}}}))
+    postern.ctl("secret", "import", "--bindings", str(file))
+
+
+def test_an_oauth_domain_admits_a_login_and_no_key(user):  # noqa: F811
+    import_oauth_domain(user, "a.test")
+    user.shell("true", "--kit", "-", stdin=kit(oauth=OAUTH))
+    refused = user.shell("true", "--kit", "-", stdin=kit(bearer("a.test"), oauth=OAUTH), status=2)
+    assert "sends your secret github to a.test" in refused.stderr
+    assert "sends your login" not in refused.stderr
+
+
+def test_a_run_is_approved_at_a_terminal(user, terminal):  # noqa: F811
+    (user.folder / "tool.yaml").write_text(kit(bearer("a.test"), optional=True))
+    command = '"$P" run --kit tool.yaml -- sh -c "exit 7"; echo status$?\n'
+    for reply, status in ("", 2), ("yes", 7):
+        assert "sends your secret github to a.test" in terminal.type(command, "[y/N]")
+        terminal.type(reply + "\n", f"status{status}")
+
+
+def test_the_daemon_refuses_a_lease_that_nobody_approved(proxy):
+    def open_lease(**more):
+        body = json.dumps({
+            "listeners": ["proxy"], "proxy_address": "127.0.0.1:3128", "ca_path": "/ca.pem",
+            "kits": [{"name": "tool", "descriptor": kit(bearer("a.test"))}], **more,
+        }).encode()
+        fields = {"Host": "postern", "Content-Length": str(len(body))}
+        request = head("POST /v1/operations/leases.open HTTP/1.1", fields) + body
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            socket.send_fds(client.socket, [request], [listener.fileno()])
+        return client.read_response()
+
+    store(proxy, "github")
+    client = Client(proxy.home / "control.sock")
+    with client.socket:
+        assert b"sends your secret github to a.test" in open_lease().body
+        assert len(proxy.json("sandbox", "ls")["sandboxes"]) == 1
+        assert open_lease(approve=True).status == 200
+
+
+def test_a_secret_typed_at_a_terminal_is_unseen(user, terminal, serve):  # noqa: F811
+    origin = serve("api.test")
+    command = '"$P" secret set github; echo status$?\n'
+    terminal.type(command, "(not shown): ")
+    assert "no value was entered" in terminal.type("half\x03", "status2")
+    terminal.type(command, "(not shown): ")
+    assert SECRET not in terminal.type(SECRET + "\n", "status0")
+    terminal.type(": echoed again\n", "echoed again")
+    user.ctl("secret", "bind", "github", "api.test")
+    user.shell("curl -sS https://api.test/", "--allow", "api.test")
+    assert origin.values("Authorization") == [BEARER[1]]

@@ -97,6 +97,27 @@ def test_only_bytes_that_could_begin_the_secret_wait(net, proxy):
     assert events.read_message().status == 200
 
 
+@pytest.mark.parametrize("change", ["removed", "replaced"])
+def test_a_response_in_flight_is_masked_after_its_secret_changes(net, proxy, change):
+    changed = threading.Event()
+
+    def stream(request, peer):
+        peer.send(head("HTTP/1.1 200 OK", CHUNKED) + chunk(b"<" + VALUE[:10]))
+        assert changed.wait(PATIENCE)
+        return chunk(VALUE[10:] + b">" + VALUE) + head("0")
+
+    net.https(HOST, stream)
+    bind(proxy, "--env", "KEY")
+    response = proxy.http2(HOST).start()
+    assert response.read(1) == b"<"
+    if change == "removed":
+        proxy.ctl("secret", "rm", "KEY")
+    else:
+        proxy.set_secret(HOST, "--env", "KEY", value="another-value")
+    changed.set()
+    assert response.read(2 * len(VALUE) + 1) == MASKED + b">" + MASKED
+
+
 def test_held_bytes_are_dropped_when_the_response_breaks_off(net, proxy):
     def break_off(request, peer):
         peer.send(head("HTTP/1.1 200 OK", {"Content-Length": "999"}) + b"key: " + VALUE[:-1])

@@ -58,7 +58,8 @@ def listed(postern, *flags):
 
 
 def bound(postern):
-    return {each["name"]: each["hosts"] for each in secret(postern, "ls")["bindings"]}
+    rows = secret(postern, "ls")["bindings"]
+    return {(each["name"], each["type"]): each["hosts"] for each in rows}
 
 
 def test_sources_are_described_and_recorded_but_never_shown(proxy):
@@ -86,6 +87,8 @@ def test_mistakes_are_named_without_the_value(postern):
         (("set", "github", "-g", "--sandbox", "default"), "keep one"),
         (("set", "--registry", "images.test", "--username", "robot"), "--all-sandboxes"),
         (("import", SECRET), "built in"),
+        (("set-custom", "--host", "a.test", "--value-stdin", "--env", "PATH"), "variable PATH"),
+        (("set-custom", "--host", "a.test", "--value-stdin", "--env", "ENV"), "variable ENV"),
         (("bind", "github", "**"), "every host"),
     ):
         assert named in refusal(postern, *arguments)
@@ -168,15 +171,18 @@ def test_bindings_are_imported_and_withdrawn(postern):
     assert "credentials.yaml:9: 'domains'" in refusal(postern, "import", "--bindings", str(file))
     file.write_text(BINDINGS)
     answer = secret(postern, "import", "--bindings", str(file), "--dry-run")
-    assert "oauth.domains of github may get its API key" in answer["warnings"][0]
-    assert ":8: 'discovery' is ignored" in answer["warnings"][1]
+    assert ":8: 'discovery' is ignored" in answer["warnings"][0]
     assert bound(postern) == {}
     secret(postern, "import", "--bindings", str(file))
-    assert bound(postern) == {"github": ["git.test", "*.pages.test", "login.test"]}
+    assert bound(postern) == {
+        ("github", "binding"): ["git.test", "*.pages.test"],
+        ("github", "oauth_binding"): ["login.test", "git.test"],
+    }
+    assert not secret(postern, "import", "--bindings", str(file))["changed"]
     assert not secret(postern, "bind", "github", "GIT.test")["changed"]
     assert "not bound" in refusal(postern, "bind", "github", "other.test", "--remove")
-    left = secret(postern, "bind", "github", "git.test", "--remove")["domains"]
-    assert left == ["*.pages.test", "login.test"]
+    left = secret(postern, "bind", "github", "git.test", "--remove")
+    assert (left["domains"], left["oauth_domains"]) == (["*.pages.test"], ["login.test"])
     secret(postern, "bind", "github", "--remove")
     assert bound(postern) == {}
 

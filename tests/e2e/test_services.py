@@ -53,10 +53,13 @@ def test_a_sandboxs_own_secret_hides_the_global_one(net, proxy):
     assert set(sentinels(proxy, "web")) == {"XAI_API_KEY", "GROQ_API_KEY"}
 
 
-def test_a_bound_domain_gets_the_first_field(net, proxy):
+def test_a_bound_domain_gets_the_first_field_and_an_oauth_domain_nothing(net, proxy):
     origin = net.https("git.test")
     proxy.allow_inspected("git.test")
     store(proxy, "github")
+    file = proxy.folder / "credentials.yaml"
+    file.write_text("bindings: {github: {oauth: {domains: [git.test]}}}")
+    proxy.ctl("secret", "import", "--bindings", str(file))
     proxy.fetch("https://git.test/")
     proxy.ctl("secret", "bind", "github", "git.test")
     proxy.fetch("https://git.test/")
