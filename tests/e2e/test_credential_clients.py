@@ -24,8 +24,10 @@ from test_clients import git_server
 
 SDKS = Path(__file__).resolve().parents[2] / "build-test/sdks/node_modules"
 JSON = {"Content-Type": "application/json"}
-# Past git's http.postBuffer. Not a round size: git 2.39 can stop reading its socket when an HTTP/2
-# window runs out within the last few bytes of a push.
+# Past git's http.postBuffer, so git streams it. git 2.39 with libcurl 7.88 hangs, against nginx
+# too, if an HTTP/2 window runs out with 1 to 2047 bytes of such a push unsent: libcurl tops up its
+# buffer and asks again after the body's end, and git then waits on its own pipe for ever. A server
+# cannot see that end coming. Our window sometimes runs out just past 1.5 MiB, so keep clear of it.
 LARGE_FILE = 1400000
 WORDS = ["one", "two", "three"]
 
