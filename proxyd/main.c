@@ -7,6 +7,7 @@
 #include "common/parent.h"
 #include "common/text.h"
 #include "proxyd/daemon.h"
+#include "proxyd/helper/process.h"
 
 enum {
     EXIT_ERROR = 2,
@@ -77,6 +78,8 @@ static const char *keep_override(struct arena *copies, char *argument)
 
 int main(int argc, char **argv)
 {
+    if (argc == 1 && strcmp(argv[0], HELPER_PROCESS_NAME) == 0)
+        helper_process_serve();
     AUTO_FREE const char **overrides = xcalloc((size_t)argc, sizeof(char *));
     struct control_options options = {.overrides = overrides, .daemon = true};
     __attribute__((cleanup(arena_release))) struct arena copies = {0};

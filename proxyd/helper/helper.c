@@ -36,7 +36,7 @@ struct helper *helper_start(struct error *err)
     }
     pid_t pid = fork();
     if (pid == 0)
-        helper_process_run(ends[1]);
+        helper_process_start(ends[1]);
     if (pid < 0) {
         error_set_errno(err, "cannot start the helper process");
         close(ends[0]);

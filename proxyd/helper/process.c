@@ -49,8 +49,6 @@ static bool detach(int socket)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     (void)signal(SIGCHLD, SIG_IGN);
-    prctl(PR_SET_DUMPABLE, 0);
-    prctl(PR_SET_NAME, "proxyd-helper");
     if (!shed_descriptors(socket))
         return false;
 
@@ -92,11 +90,19 @@ static void attend(struct slice packet, int asker)
     }
 }
 
-void helper_process_run(int socket)
+void helper_process_start(int socket)
 {
-    static char packet[HELPER_REQUEST_LIMIT];
     if (!detach(socket))
         _exit(1);
+    execl("/proc/self/exe", HELPER_PROCESS_NAME, (char *)NULL);
+    helper_process_serve(); /* without /proc, it serves as the copy that it is */
+}
+
+void helper_process_serve(void)
+{
+    static char packet[HELPER_REQUEST_LIMIT];
+    prctl(PR_SET_DUMPABLE, 0);
+    prctl(PR_SET_NAME, HELPER_PROCESS_NAME);
     struct descriptors passed = {0};
     for (ssize_t count;
          (count = descriptors_receive(REQUESTS_FD, packet, sizeof packet, &passed)) > 0;) {

@@ -20,7 +20,7 @@ ODD_REFERENCE = "op://vault/it's $(id) `id`; * & \"a\" | b/field"
 class Desk:
     """A proxy, an origin, and a folder ($HOME to a command) that holds the value."""
 
-    def __init__(self, net, postern):
+    def __init__(self, net, postern, *arguments, wrapper=()):
         self.proxy = postern
         self.folder = postern.folder
         self.origin = net.https("api.test")
@@ -28,7 +28,7 @@ class Desk:
         self.scratch.mkdir()
         self.write("value", SECRET)
         postern.environment["TMPDIR"] = str(self.scratch)
-        postern.start("--policy", "allow-all")
+        postern.start("--policy", "allow-all", *arguments, wrapper=wrapper)
 
     def write(self, name, text=""):
         (self.folder / name).write_text(text)
@@ -270,6 +270,37 @@ def test_a_drain_waits_for_a_fetch(desk):
     client.close()
     desk.proxy.wait_for_exit()
     assert desk.received == [SECRET]
+
+
+def writable_memory(pid):
+    """Each mapping but the sanitizer's vast shadows."""
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, permissions = line.split()[:2]
+            start, end = (int(number, 16) for number in span.split("-"))
+            if permissions.startswith("rw") and end - start <= 32 << 20:
+                yield os.pread(memory.fileno(), end - start, start)
+
+
+def test_the_helper_holds_no_descriptor_or_password_of_the_daemons(net, postern):
+    desk = Desk(net, postern, "--set", "upstream.proxy=http://me:parents-password@127.0.0.1:9",
+                wrapper=["sh", "-c", 'exec "$@" 9<"$HOME"', "sh"])
+    helper = desk.helper()
+    wait_until(lambda: Path(f"/proc/{helper}/comm").read_text() == "proxyd-helper\n", "its start")
+    held = {each.name: os.readlink(each) for each in Path(f"/proc/{helper}/fd").iterdir()}
+    assert held.pop("3").startswith("socket:")
+    assert held == dict.fromkeys("012", "/dev/null")
+    memory = b"".join(writable_memory(helper))
+    assert (bytes(desk.scratch) in memory, b"parents-password" in memory) == (True, False)
+
+
+def test_a_command_cannot_read_the_helpers_memory(net, postern):
+    # The tests run as root, whom only the loss of this capability makes an ordinary user here.
+    desk = Desk(net, postern, wrapper=["setpriv", "--bounding-set=-sys_ptrace"])
+    desk.command(f"for pid in $$ $PPID {desk.helper()}; do head -c0 /proc/$pid/mem; "
+                 "echo $? >>~/statuses; done; cat ~/value")
+    assert desk.ask().status == 200
+    assert desk.lines("statuses") == ["0", "1", "1"]
 
 
 def test_the_helper_outlasts_signals_and_its_death_is_reported(desk):
