@@ -13,6 +13,9 @@ struct credential;
 bool inject_is_bound(const struct keyring *keyring, const char *sandbox,
                      const struct destination *destination);
 
+/* Whether the host is this machine, so that cleartext to it exposes nothing. */
+bool inject_is_local(const struct host *host);
+
 struct inject_request {
     const char *sandbox;
     const struct destination *destination;
@@ -22,6 +25,7 @@ struct inject_request {
     struct arena *arena;   /* holds the new values, and wipes them */
     struct slice target;
     bool observed;      /* only observe mode lets it through, so it gets no secret */
+    bool seeks_token;   /* it asks a resource host for an OAuth token, so it gets no secret */
     int64_t since, now; /* when it began, and the time; monotonic */
 };
 

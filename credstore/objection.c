@@ -9,6 +9,7 @@
     "--allow-cleartext"
 #define WRONG_PATH "the secret is not bound to this path"
 #define OBSERVED "no rule allows the request, and observe mode adds no secret"
+#define SEEKS_TOKEN "a token request keeps the client's own credentials"
 #define TRACE_REQUEST "a TRACE request is echoed, so it gets no secret"
 #define WRONG_FIELD "the placeholder is in another field than the one that the secret goes in"
 #define UNSAFE_FIELD "the placeholder is in a field that origins may store or echo"
@@ -34,7 +35,7 @@ static bool is_trace(const struct inject_request *request)
     return names_trace(request->method);
 }
 
-static bool is_local(const struct host *host)
+bool inject_is_local(const struct host *host)
 {
     return host->is_address ? address_is_loopback(&host->address) : host_is_localhost(host);
 }
@@ -59,7 +60,8 @@ const char *objection_to_request(const struct credential *credential,
                                  const struct inject_request *request)
 {
     const struct destination *destination = request->destination;
-    bool exposed = !request->tls && !credential->allow_cleartext && !is_local(&destination->host);
+    bool exposed =
+        !request->tls && !credential->allow_cleartext && !inject_is_local(&destination->host);
     if (!binding_covers(&credential->binding, destination))
         return exposed && binding_names(&credential->binding, &destination->host) ? CLEARTEXT
                                                                                   : NOT_BOUND;
@@ -69,6 +71,8 @@ const char *objection_to_request(const struct credential *credential,
         return WRONG_PATH;
     if (request->observed)
         return OBSERVED;
+    if (request->seeks_token)
+        return SEEKS_TOKEN;
     return is_trace(request) ? TRACE_REQUEST : NULL;
 }
 

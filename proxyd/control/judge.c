@@ -3,11 +3,12 @@
 #include "credstore/inject.h"
 #include "proxyd/control/route.h"
 
-/* Where a secret is bound, requests must be read for it to be injected. */
+/* Where a secret is bound, requests must be read for it to be injected. Observe mode injects
+ * none, but replies must still be scrubbed and logins masked. */
 static struct verdict with_bindings(struct verdict verdict, const struct generation *generation,
                                     const struct question *question)
 {
-    if (verdict.allowed && !verdict.inspect && !verdict.observed)
+    if (verdict.allowed && !verdict.inspect)
         verdict.inspect =
             inject_is_bound(generation->keyring, question->sandbox, question->destination);
     return verdict;

@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "credstore/keyring_logins.h"
 #include "credstore/oauth.h"
 #include "credstore/row.h"
 #include "proxyd/control/change.h"
@@ -53,22 +54,14 @@ void login_update_unref(struct login_update *update)
     free(update);
 }
 
-bool login_is_wanted(const struct generation *generation, const char *sandbox,
-                     const struct credential *credential)
-{
-    const struct credential *each = keyring_credentials(generation->keyring, sandbox);
-    while (each && each->supply != credential->supply)
-        each = each->next;
-    return each != NULL;
-}
-
 static json_t *op_keep(struct call *call, struct error *err)
 {
     const struct login_update *update = call->context;
     const struct credential *credential = update->credential;
     const struct sandbox *sandbox = sandbox_find(call->current->sandboxes, update->sandbox);
-    if (!sandbox || strcmp(sandbox->uid, update->sandbox_uid) != 0 ||
-        !login_is_wanted(call->current, update->sandbox, credential)) {
+    enum login_standing standing =
+        keyring_login_standing(call->current->keyring, credential->supply);
+    if (!sandbox || strcmp(sandbox->uid, update->sandbox_uid) != 0 || standing == LOGIN_GONE) {
         error_set(err, ERROR_NOT_FOUND, "its sandbox, its kit or the login has been removed");
         return NULL;
     }
@@ -85,6 +78,9 @@ static json_t *op_keep(struct call *call, struct error *err)
             ? !secret_row_put(call->db, call->control->home, &terms, payload, call->now, err)
             : !secret_row_remove(call->db, &terms, err))
         return NULL;
+    /* A keyring that knew nothing of the row would carry the supply past the row's removal. */
+    if (standing == LOGIN_AWAITED)
+        change_drop_keyring(call->change);
     change_made(call->change, terms.name, terms.sandbox,
                 JSON_PACK("{s:s, s:s}", "endpoint", terms.auth_endpoint, "event",
                           !payload.len      ? "forgotten"

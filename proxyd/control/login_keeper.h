@@ -28,10 +28,6 @@ MUST_CHECK struct login_update *login_update_new(struct keyring *keyring,
 /* Takes NULL. */
 void login_update_unref(struct login_update *update);
 
-/* Whether the sandbox still has an earlier keyring's OAuth credential, with the same login. */
-bool login_is_wanted(const struct generation *generation, const char *sandbox,
-                     const struct credential *credential);
-
 struct login_keeper;
 
 struct login_keeper *login_keeper_new(struct control *control);

@@ -152,13 +152,10 @@ enum inject_status errand_inject(struct errand *errand, const struct keyring *ke
         return INJECT_FAILED;
     }
     /* An access token would displace the client's own credentials, and wait for this refresh. */
-    bool withheld = is_resource_host(keyring, &request);
-    request.observed |= withheld;
+    request.seeks_token = is_resource_host(keyring, &request);
     enum inject_status status = inject(keyring, &request, outcome);
     if (status != INJECT_DONE)
         return status;
-    if (withheld)
-        outcome->noted = (struct injection){0};
     for (; outcome->hidden; outcome->hidden = outcome->hidden->next) {
         if (!oauth_reply_hide(&errand->reply, errand->arena, outcome->hidden->text))
             return INJECT_NO_MEMORY;

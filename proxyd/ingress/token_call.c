@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "common/text.h"
-#include "proxyd/control/login_keeper.h"
-#include "proxyd/ingress/errand.h"
+#include "credstore/keyring_logins.h"
+#include "proxyd/ingress/token_call_private.h"
 
 /* A guest's call holds the turn this long at least, which limits how often it has a login stored.
  */
@@ -12,31 +12,7 @@
 #define RETRY_PACE SECOND
 #define ERRAND_LIMIT MINUTE
 
-/* The phase of the errand's client. Events only note what happened and defer `task`, since they may
- * come while the lists of clients and exchanges are being walked. */
-struct token_call {
-    struct phase phase;
-    struct task task;
-    void (*step)(struct token_call *self); /* what the task does next */
-    struct arena arena;
-    struct keyring *keyring; /* keeps `credential` alive */
-    const struct credential *credential;
-
-    struct stream guest;
-    bool own;     /* the proxy made it */
-    bool trusted; /* the refresh token may go where this request goes */
-    bool expects_continue, request_ended;
-    struct oauth_request request;
-    struct buf body;
-
-    bool has_turn;
-    struct supply_wait wait;
-    struct supply_content held; /* the login, as it was when the turn began */
-    struct errand errand;
-    struct login_update *update;
-};
-
-static void schedule(struct token_call *self)
+void token_call_schedule(struct token_call *self)
 {
     loop_defer(self->phase.client->ingress->loop, &self->task);
 }
@@ -49,7 +25,7 @@ static void run_step(struct task *task)
 
 static void on_turn_ended(struct supply_wait *wait)
 {
-    schedule(CONTAINER_OF(wait, struct token_call, wait));
+    token_call_schedule(CONTAINER_OF(wait, struct token_call, wait));
 }
 
 /* While the old token is valid, requests need not wait for the next attempt. */
@@ -74,7 +50,7 @@ static void fail(struct token_call *self, enum trouble_kind kind, const char *ca
     client_close(self->phase.client);
 }
 
-static void fail_for_memory(struct token_call *self)
+void token_call_fail_for_memory(struct token_call *self)
 {
     fail(self, TROUBLE_INTERNAL, "memory has run out");
 }
@@ -87,7 +63,7 @@ static void answer(struct token_call *self)
         fail(self, TROUBLE_SECRET, "the login was not stored; proxyd's log says why");
     } else if (head.status != 204 &&
                !errand_set_length(&head, &self->arena, buf_len(&reply->body))) {
-        fail_for_memory(self);
+        token_call_fail_for_memory(self);
     } else {
         stream_send_head(&self->guest, &head);
         (void)!stream_send_data(&self->guest, buf_slice(&reply->body));
@@ -118,7 +94,7 @@ static void store(struct token_call *self)
     self->update = login_update_new(self->keyring, self->credential, client->sandbox);
     if (!self->update ||
         (self->errand.reply.access.len && !write_login(self, &self->update->payload))) {
-        fail_for_memory(self);
+        token_call_fail_for_memory(self);
         return;
     }
     self->update->renewed = self->errand.renews;
@@ -172,6 +148,7 @@ static void read_reply(struct token_call *self)
 static void send_request(struct token_call *self)
 {
     self->step = read_reply;
+    self->asked = true;
     deadline_set(&self->phase.client->deadline, ERRAND_LIMIT);
     errand_start(&self->errand, &self->request, buf_slice(&self->body));
 }
@@ -193,7 +170,7 @@ static void send_refresh(struct token_call *self)
         client_close(self->phase.client);
     else if (!supply_get(self->credential->supply, &self->arena, &self->held) ||
              (self->held.renewer.len && !add_refresh_token(self)))
-        fail_for_memory(self);
+        token_call_fail_for_memory(self);
     else
         send_request(self);
 }
@@ -211,7 +188,7 @@ static void take_turn(struct token_call *self)
     }
 }
 
-static void read_request(struct token_call *self)
+void token_call_read_request(struct token_call *self)
 {
     if (!self->guest.peer) {
         client_close(self->phase.client);
@@ -233,65 +210,24 @@ static void read_request(struct token_call *self)
     }
 }
 
-static struct token_call *call_of(struct stream *stream)
-{
-    return CONTAINER_OF(stream, struct token_call, guest);
-}
-
-static void note_guest(struct token_call *self)
-{
-    if (self->step == read_request)
-        schedule(self);
-}
-
-static void on_guest_head(struct stream *stream, const struct http_head *head)
-{
-    struct token_call *self = call_of(stream);
-    self->expects_continue =
-        fields_have_token(&head->fields, SLICE("expect"), SLICE("100-continue"));
-    note_guest(self);
-}
-
-static bool on_guest_data(struct stream *stream, struct slice data)
-{
-    struct token_call *self = call_of(stream);
-    buf_append(&self->body, data);
-    note_guest(self);
-    return true;
-}
-
-static void on_guest_end(struct stream *stream, const struct fields *trailers)
-{
-    (void)trailers;
-    call_of(stream)->request_ended = true;
-    note_guest(call_of(stream));
-}
-
-static void on_guest_resume(struct stream *stream)
-{
-    note_guest(call_of(stream));
-}
-
-static void on_guest_close(struct stream *stream, const struct trouble *trouble)
-{
-    (void)trouble;
-    note_guest(call_of(stream));
-}
-
 static void expire(struct phase *phase)
 {
     struct token_call *self = (struct token_call *)phase;
     if (self->step == read_reply && !self->errand.over)
         fail(self, TROUBLE_RESPONSE_TIMEOUT, "no reply came within a minute");
     else
-        schedule(self);
+        token_call_schedule(self);
 }
 
 static void review(struct phase *phase)
 {
     struct token_call *self = (struct token_call *)phase;
     const struct client *client = phase->client;
-    if (!login_is_wanted(client->ingress->generation, client->sandbox->name, self->credential))
+    const struct keyring *keyring = client->ingress->generation->keyring;
+    const struct supply *supply = self->credential->supply;
+    /* Once the server has been asked, its reply may hold the only refresh token that works. */
+    if (self->asked ? keyring_login_standing(keyring, supply) == LOGIN_GONE
+                    : !keyring_login_is_in_force(keyring, client->sandbox->name, supply))
         fail(self, TROUBLE_SECRET, "its kit or its login has been changed or removed");
 }
 
@@ -313,8 +249,8 @@ static void leave(struct phase *phase)
     keyring_unref(self->keyring);
 }
 
-static struct token_call *begin(const struct client *guest, const struct credential *credential,
-                                bool own, struct trouble *trouble)
+struct token_call *token_call_begin(const struct client *guest, const struct credential *credential,
+                                    bool own, struct trouble *trouble)
 {
     static const struct phase_events events = {.expire = expire, .review = review, .leave = leave};
     /* There is one refresh at a time, and a sandbox at its limit needs it too. */
@@ -330,68 +266,6 @@ static struct token_call *begin(const struct client *guest, const struct credent
     self->body = (struct buf){.secret = true, .cap = own ? 0 : OAUTH_BODY_LIMIT};
     self->errand = (struct errand){client, credential, &self->arena, &self->task};
     return self;
-}
-
-static bool copy_request(struct token_call *self, const struct exchange *exchange)
-{
-    const struct http_head *head = &exchange->head;
-    struct oauth_request *request = &self->request;
-    *request = (struct oauth_request){exchange->destination, exchange->tls,   head->http2,
-                                      head->method,          head->authority, head->target};
-    return arena_keep(&self->arena, &request->method) &&
-           arena_keep(&self->arena, &request->authority) &&
-           arena_keep(&self->arena, &request->target) &&
-           fields_copy(&request->fields, &self->arena, &head->fields);
-}
-
-static void take_over(struct exchange *exchange, const struct credential *credential, bool trusted)
-{
-    static const struct stream_events events = {.head = on_guest_head,
-                                                .data = on_guest_data,
-                                                .end = on_guest_end,
-                                                .resume = on_guest_resume,
-                                                .close = on_guest_close};
-    struct trouble trouble = trouble_out_of_memory();
-    exchange->allowed = true;
-    struct token_call *self = begin(exchange->client, credential, false, &trouble);
-    if (!self) {
-        exchange_fail(exchange, &trouble);
-        return;
-    }
-    self->step = read_request;
-    self->trusted = trusted;
-    self->guest.events = &events;
-    stream_join(&self->guest, &exchange->upstream);
-    exchange->replayable = false;
-    exchange->outgoing = exchange->head.fields;
-    if (copy_request(self, exchange))
-        exchange_send(exchange);
-    else
-        fail_for_memory(self);
-}
-
-bool token_call_intercept(struct exchange *exchange, bool observed)
-{
-    const struct client *client = exchange->client;
-    if (client->errand) {
-        exchange->held.secret = true; /* its body may hold the refresh token */
-        return false;
-    }
-    const struct credential *each =
-        keyring_credentials(client->ingress->generation->keyring, client->sandbox->name);
-    for (; each; each = each->next) {
-        enum oauth_aim aim =
-            each->oauth ? oauth_aim_of(each->oauth, &exchange->destination, exchange->head.target)
-                        : OAUTH_ELSEWHERE;
-        if (aim == OAUTH_ELSEWHERE)
-            continue;
-        const struct host *host = &exchange->destination.host;
-        bool local =
-            host->is_address ? address_is_loopback(&host->address) : host_is_localhost(host);
-        take_over(exchange, each, aim == OAUTH_SURELY && !observed && (exchange->tls || local));
-        return true;
-    }
-    return false;
 }
 
 void token_call_refresh(const struct exchange *exchange, const struct credential *credential)
@@ -410,7 +284,7 @@ void token_call_refresh(const struct exchange *exchange, const struct credential
         return;
     }
     struct trouble trouble = trouble_out_of_memory();
-    struct token_call *self = begin(exchange->client, credential, true, &trouble);
+    struct token_call *self = token_call_begin(exchange->client, credential, true, &trouble);
     if (!self) {
         supply_end_turn(supply, trouble.cause, now);
         return;
@@ -421,5 +295,5 @@ void token_call_refresh(const struct exchange *exchange, const struct credential
     if (failed_at && failed_at + RETRY_PACE > now)
         deadline_set(&self->phase.client->deadline, failed_at + RETRY_PACE - now);
     else
-        schedule(self);
+        token_call_schedule(self);
 }

@@ -307,6 +307,38 @@ def test_observe_mode_gets_no_refresh_token(proxy, provider):
     assert not any("real-" in request.text for request in provider.tokens.requests)
 
 
+def test_observe_mode_masks_a_login_that_no_rule_allows(proxy, provider):
+    add_kit(proxy, allow=["api.test"])
+    proxy.ctl("sandbox", "set", "default", "--mode", "audit")
+    assert json.loads(ask(proxy, LOGIN).body)["access_token"] == ACCESS
+    assert call(proxy).status == 200
+
+
+def test_a_first_login_is_counted(proxy, provider):
+    ask(proxy, LOGIN)
+    assert proxy.json("status")["counts"]["secrets"] == 1
+
+
+def test_a_refresh_outlives_a_change_of_phase(proxy, provider):
+    proxy.allow("auth.test")
+    ask(proxy, LOGIN)
+    client = hold_a_refresh(proxy, provider)
+    proxy.ctl("sandbox", "set", "default", "--phase", "install")
+    provider.gate.set()
+    assert json.loads(client.read_response().body)["refresh_token"] == REFRESH
+    proxy.ctl("sandbox", "set", "default", "--phase", "runtime")
+    assert (call(proxy).status, ask(proxy, RENEWAL).status) == (200, 200)
+
+
+def test_a_token_request_says_why_it_gets_no_access_token(proxy, provider):
+    add_kit(proxy, resourceHosts=["api.test", "auth.test"])
+    ask(proxy, LOGIN)
+    proxy.fetch("https://auth.test/oauth/token", "POST",
+                {"Content-Type": FORM, "Authorization": f"Bearer {ACCESS}"}, encode(LOGIN, FORM))
+    assert provider.tokens.values("Authorization") == [CLIENT, f"Bearer {ACCESS}"]
+    wait_until(lambda: "keeps the client's own" in repr(proxy.records("http_request")), "the cause")
+
+
 def test_passthrough_stays_out(proxy, provider):
     add_kit(proxy, passthrough=True)
     client = proxy.tls("auth.test", inspected=False)
