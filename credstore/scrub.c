@@ -11,6 +11,9 @@ enum {
     GRAM = sizeof(uint32_t),
     FORMS_PER_TEXT = 4, /* itself, and its base64 at three alignments */
     WORD_BITS = 64,
+    HOLD_STEP = 64, /* so that the most held does not give a text's length away */
+    MESSAGE_PREFIX = 5,
+    MESSAGE_FLAGS = 0x83, /* compressed, Connect's end of stream, gRPC-Web's trailers */
 };
 
 /* A small sieve is quick to make. A stream that proves long gets one that is quick to use. */
@@ -44,10 +47,17 @@ struct form {
     uint64_t masked; /* where in all the input its last mask ends */
 };
 
+struct messages {
+    bool followed;
+    unsigned prefix_read;
+    uint32_t left; /* of the message, once its prefix has been read */
+};
+
 struct scrubber {
     struct arena *arena;
     struct sieve sieve;
-    size_t shortest;
+    struct messages messages;
+    size_t shortest, most_held;
     uint64_t searched; /* bytes of input before this piece */
     uint64_t fed, count;
     bool failed;
@@ -170,6 +180,8 @@ static void add_forms(struct scrubber *self, struct slice text)
             form->length = (8 * text.len - form->first_bit) / 6;
         }
         form->first = form_byte(form, 0);
+        size_t steps = (form->length + HOLD_STEP - 1) / HOLD_STEP;
+        self->most_held = max_size(self->most_held, steps * HOLD_STEP);
     }
 }
 
@@ -213,6 +225,7 @@ static bool mask(struct search *search, struct form *form)
     size_t end = search->held + form->read;
     uint64_t position = search->scrubber->searched + form->read;
     size_t fresh = min_size(form->length, position - form->masked);
+    fresh = min_size(fresh, end); /* its start may have left with the end of a message */
     memset(search->copy + end - fresh, SCRUB_MASK, fresh);
     form->masked = position;
     search->scrubber->count++;
@@ -256,7 +269,7 @@ static void run_search(struct search *search)
     const struct sieve sieve = search->scrubber->sieve;
     const struct slice data = search->data;
     const size_t reach = sieve.stride - 1;
-    if (search->held)
+    if (!search->whole)
         follow(search, 0, 0);
     size_t at = sieve_next(sieve, data, reach);
     for (; at + GRAM <= data.len; at = sieve_next(sieve, data, at + sieve.stride))
@@ -266,18 +279,14 @@ static void run_search(struct search *search)
     search->scrubber->searched += data.len;
 }
 
-/* Readies the forms for the next piece, and returns how many bytes they need held back. */
-static size_t end_piece(struct scrubber *self, bool is_last)
+/* Readies the forms for the next piece. */
+static void end_piece(struct scrubber *self, bool is_last)
 {
-    size_t longest = 0;
     for (size_t i = 0; i < self->form_count; i++) {
-        struct form *form = &self->forms[i];
-        form->read = 0;
+        self->forms[i].read = 0;
         if (is_last)
-            form->matched = 0;
-        longest = max_size(longest, form->matched);
+            self->forms[i].matched = 0;
     }
-    return longest;
 }
 
 bool scrub_whole(struct scrubber *scrubber, struct slice *text)
@@ -299,6 +308,43 @@ static void drop_released(struct scrubber *self)
     self->released = 0;
 }
 
+void scrub_follow_messages(struct scrubber *scrubber)
+{
+    scrubber->messages.followed = true;
+}
+
+/* Whether `data` ends where a message does. Unknown flags show that these are no messages. */
+static bool read_messages(struct messages *messages, struct slice data)
+{
+    while (messages->followed && data.len) {
+        size_t taken = 1;
+        if (messages->prefix_read == MESSAGE_PREFIX) {
+            taken = min_size(messages->left, data.len);
+            messages->left -= (uint32_t)taken;
+        } else if (messages->prefix_read++) {
+            messages->left = messages->left << 8 | (uint8_t)data.ptr[0];
+        } else {
+            messages->followed = !((uint8_t)data.ptr[0] & ~MESSAGE_FLAGS);
+        }
+        data = slice_skip(data, taken);
+        if (messages->prefix_read == MESSAGE_PREFIX && !messages->left)
+            messages->prefix_read = 0;
+    }
+    return messages->followed && !messages->prefix_read;
+}
+
+/* No occurrence spans a control byte, and none is among the bytes that are held already. */
+static size_t count_to_hold(const struct scrubber *self, size_t held, struct slice data)
+{
+    const size_t most = min_size(data.len, self->most_held);
+    for (size_t run = 0; run < most; run++) {
+        const uint8_t byte = (uint8_t)data.ptr[data.len - 1 - run];
+        if (byte < ' ' || byte == 0x7f)
+            return run;
+    }
+    return min_size(held + data.len, self->most_held);
+}
+
 bool scrub_feed(struct scrubber *scrubber, struct slice data, struct scrub_output *output)
 {
     drop_released(scrubber);
@@ -308,7 +354,10 @@ bool scrub_feed(struct scrubber *scrubber, struct slice data, struct scrub_outpu
         return false;
     struct search search = {scrubber, data, .held = buf_len(&scrubber->held)};
     run_search(&search);
-    size_t free_to_go = search.held + data.len - end_piece(scrubber, false);
+    end_piece(scrubber, false);
+    size_t free_to_go = search.held + data.len;
+    if (!read_messages(&scrubber->messages, data))
+        free_to_go -= count_to_hold(scrubber, search.held, data);
     scrubber->released = search.copy ? free_to_go : min_size(free_to_go, search.held);
     output->borrowed = slice_head(data, free_to_go - scrubber->released);
     if (!search.copy)
@@ -317,12 +366,26 @@ bool scrub_feed(struct scrubber *scrubber, struct slice data, struct scrub_outpu
     return !scrubber->failed && !scrubber->held.failed;
 }
 
-struct slice scrub_finish(struct scrubber *scrubber)
+bool scrub_is_holding(const struct scrubber *scrubber)
+{
+    return buf_len(&scrubber->held) > scrubber->released;
+}
+
+struct slice scrub_release(struct scrubber *scrubber)
 {
     drop_released(scrubber);
+    const struct slice held = buf_slice(&scrubber->held);
+    size_t matched = 0;
+    for (size_t i = 0; i < scrubber->form_count; i++)
+        matched = max_size(matched, scrubber->forms[i].matched);
+    scrubber->released = held.len - min_size(matched, held.len);
+    return slice_head(held, scrubber->released);
+}
+
+struct slice scrub_finish(struct scrubber *scrubber)
+{
     end_piece(scrubber, true);
-    scrubber->released = buf_len(&scrubber->held);
-    return buf_slice(&scrubber->held);
+    return scrub_release(scrubber);
 }
 
 uint64_t scrubber_count(const struct scrubber *scrubber)

@@ -10,16 +10,19 @@
 /* Beyond what an HTTP/2 origin's largest window lets it send once it has been told to wait. */
 #define MOST_PENDING (8 * MIB)
 
+/* After this the origin may be waiting for an answer to what is held back. */
+#define LONGEST_SILENCE (200 * MILLISECOND)
+
 enum {
     STEPS_PER_TURN = 16,
 };
 
-/* It lives in the exchange's arena. */
+/* A body on its way through. It lives in the exchange's arena. */
 struct decoding {
     struct exchange *exchange;
-    struct gunzip *gunzip;
-    struct buf pending; /* input that is not decoded yet */
-    struct deadline next_turn;
+    struct gunzip *gunzip; /* NULL for a body without a coding */
+    struct buf pending;    /* input that is not decoded yet */
+    struct deadline next_turn, silence;
     int64_t turn; /* the loop's time, when `steps` was last zero */
     unsigned steps;
     bool waiting;   /* for the guest or for the next turn; so is the origin */
@@ -85,6 +88,26 @@ static enum coding coding_of(const struct fields *fields)
     return coding;
 }
 
+/* Not gRPC-Web's text form, whose prefixes are in base64. */
+static bool has_length_prefixes(const struct fields *fields)
+{
+    static const char *const types[] = {
+        "application/grpc",
+        "application/grpc-web",
+        "application/connect",
+    };
+    const struct field *field = fields_find(fields, SLICE("content-type"));
+    if (!field)
+        return false;
+    struct slice type = slice_head(field->value, slice_find(field->value, SLICE(";")));
+    type = slice_trim(slice_head(type, slice_find(type, SLICE("+"))));
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        if (slice_equal_fold(type, slice_of(types[i])))
+            return true;
+    }
+    return false;
+}
+
 static void forget_length(struct http_head *head)
 {
     fields_remove(&head->fields, SLICE("content-length"));
@@ -119,9 +142,28 @@ static bool pass_masked(struct exchange *self, struct slice data)
     return exchange_pass_data(self, output.borrowed) && room;
 }
 
+static void on_silence(struct deadline *deadline)
+{
+    struct decoding *decoding = CONTAINER_OF(deadline, struct decoding, silence);
+    struct exchange *self = decoding->exchange;
+    decoding->congested = !exchange_pass_data(self, scrub_release(self->scrubber));
+}
+
+/* An origin that has been told to wait is not silent, or a guest could stall it by not reading. */
+static void time_silence(struct decoding *decoding)
+{
+    const struct exchange *self = decoding->exchange;
+    if (self->client && !decoding->congested && !decoding->waiting &&
+        scrub_is_holding(self->scrubber))
+        deadline_set(&decoding->silence, LONGEST_SILENCE);
+    else
+        deadline_clear(&decoding->silence);
+}
+
 static void end_masked(struct exchange *self, const struct fields *trailers)
 {
     struct fields masked = trailers ? *trailers : (struct fields){0};
+    deadline_clear(&self->decoding->silence);
     exchange_pass_data(self, scrub_finish(self->scrubber));
     if (mask_fields(self, &masked))
         exchange_pass_end(self, &masked);
@@ -187,24 +229,35 @@ static void on_next_turn(struct deadline *deadline)
     if (decoding->waiting)
         return;
     buf_free(&decoding->pending);
+    time_silence(decoding);
     if (decoding->ended)
         end_decoding(decoding);
     else
         stream_send_resume(&self->upstream);
 }
 
-static bool start_decoding(struct exchange *self, struct http_head *head)
+static bool start_body(struct exchange *self, const struct http_head *head)
+{
+    struct decoding *decoding = arena_alloc(&self->arena, sizeof *decoding);
+    if (!decoding)
+        return false;
+    *decoding = (struct decoding){self, .pending = {.cap = MOST_PENDING, .secret = true}};
+    deadline_init(&decoding->next_turn, self->client->ingress->loop, on_next_turn);
+    deadline_init(&decoding->silence, self->client->ingress->loop, on_silence);
+    self->decoding = decoding;
+    if (has_length_prefixes(&head->fields))
+        scrub_follow_messages(self->scrubber);
+    return true;
+}
+
+static bool start_gunzip(struct exchange *self, struct http_head *head)
 {
     static const char *const about_coded_bytes[] = {
         "content-encoding", "content-md5", "content-digest", "repr-digest", "digest",
     };
-    struct decoding *decoding = arena_alloc(&self->arena, sizeof *decoding);
-    struct gunzip *gunzip = gunzip_new(&self->arena);
-    if (!decoding || !gunzip || !own_list(self, &head->fields))
+    self->decoding->gunzip = gunzip_new(&self->arena);
+    if (!self->decoding->gunzip || !own_list(self, &head->fields))
         return false;
-    *decoding = (struct decoding){self, gunzip, .pending = {.cap = MOST_PENDING, .secret = true}};
-    deadline_init(&decoding->next_turn, self->client->ingress->loop, on_next_turn);
-    self->decoding = decoding;
     for (size_t i = 0; i < COUNT_OF(about_coded_bytes); i++)
         fields_remove(&head->fields, slice_of(about_coded_bytes[i]));
     forget_length(head);
@@ -229,8 +282,10 @@ bool exchange_scrub_head(struct exchange *self, struct http_head *head)
         exchange_fail(self, &trouble);
         return false;
     }
-    self->scrubs_body = !head->websocket;
-    if ((coding == CODING_NONE || start_decoding(self, head)) && mask_head(self, head))
+    self->scrubs_body = !head->websocket && !http_is_informational(head);
+    bool ready = !self->scrubs_body ||
+                 (start_body(self, head) && (coding == CODING_NONE || start_gunzip(self, head)));
+    if (ready && mask_head(self, head))
         return true;
     exchange_fail_for_memory(self);
     return false;
@@ -239,21 +294,26 @@ bool exchange_scrub_head(struct exchange *self, struct http_head *head)
 bool exchange_scrub_data(struct exchange *self, struct slice data)
 {
     struct decoding *decoding = self->decoding;
-    if (!decoding)
-        return pass_masked(self, data);
+    if (!decoding->gunzip) {
+        const bool room = pass_masked(self, data);
+        decoding->congested |= !room;
+        time_silence(decoding);
+        return room;
+    }
     if (!decoding->waiting)
         decode(decoding, &data);
     if (self->client)
         buf_append(&decoding->pending, data);
     if (decoding->pending.failed)
         exchange_fail_for_memory(self);
+    time_silence(decoding);
     return !decoding->waiting;
 }
 
 void exchange_scrub_end(struct exchange *self, const struct fields *trailers)
 {
     struct decoding *decoding = self->decoding;
-    if (!decoding) {
+    if (!decoding->gunzip) {
         end_masked(self, trailers);
     } else if (trailers && !fields_copy(&decoding->trailers, &self->arena, trailers)) {
         exchange_fail_for_memory(self);
@@ -268,11 +328,13 @@ void exchange_scrub_end(struct exchange *self, const struct fields *trailers)
 bool exchange_scrub_resume(struct exchange *self)
 {
     struct decoding *decoding = self->decoding;
-    if (!decoding || !decoding->waiting)
+    if (!decoding)
         return false;
     decoding->congested = false;
-    deadline_set(&decoding->next_turn, 0);
-    return true;
+    time_silence(decoding);
+    if (decoding->waiting)
+        deadline_set(&decoding->next_turn, 0);
+    return decoding->waiting;
 }
 
 bool exchange_scrub_has_rest(const struct exchange *self)
@@ -290,6 +352,7 @@ void exchange_scrub_stop(struct exchange *self)
     scrubber_close(self->scrubber);
     if (self->decoding) {
         deadline_stop(&self->decoding->next_turn);
+        deadline_stop(&self->decoding->silence);
         buf_free(&self->decoding->pending);
     }
 }

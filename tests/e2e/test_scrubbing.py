@@ -72,17 +72,32 @@ def test_the_reason_and_the_basic_credentials_of_any_request_are_masked(net, pro
     assert all(MASKED in line for line in response.body.split())
 
 
-def test_only_bytes_that_could_begin_the_secret_wait(net, proxy):
+LINES = [
+    (b"data: one\n\n", b"data: one\n\n"),
+    (b"data: " + VALUE[:10], b"data: "),
+    (VALUE[10:] + b"\n\n" + VALUE[:10], MASKED + b"\n\n"),
+    (b"\n\n", VALUE[:10] + b"\n\n"),
+]
+# Silence would not release these, since they end as the secret begins.
+MESSAGES = [(b"\0\0\0\0\x0a" + VALUE[:10],) * 2] * 2
+LOCK_STEPS = {
+    "text/event-stream": LINES,
+    "application/grpc": MESSAGES,
+    "application/grpc-web+proto": MESSAGES,
+    "Application/Connect+json; charset=utf-8": MESSAGES,
+    "application/json": [(b"[1,", b"[1,"), (b"2]", b"2]")],
+    "gzip": [(gzip.compress(sent), expected) for sent, expected in LINES],
+}
+
+
+@pytest.mark.parametrize("kind", LOCK_STEPS)
+def test_a_stream_in_lock_step_goes_on(net, proxy, kind):
     confirmed = threading.Semaphore(0)
-    steps = [
-        (b"data: one\n\n", b"data: one\n\n"),
-        (b"data: " + VALUE[:10], b"data: "),
-        (VALUE[10:] + b"\n\n" + VALUE[:10], MASKED + b"\n\n"),
-        (b"\n\n", VALUE[:10] + b"\n\n"),
-    ]
+    steps = LOCK_STEPS[kind]
+    name = "Content-Encoding" if kind == "gzip" else "Content-Type"
 
     def stream(request, peer):
-        peer.send(head("HTTP/1.1 200 OK", CHUNKED))
+        peer.send(head("HTTP/1.1 200 OK", {**CHUNKED, name: kind}))
         for sent, _ in steps:
             peer.send(chunk(sent))
             assert confirmed.acquire(timeout=PATIENCE)
@@ -120,14 +135,14 @@ def test_a_response_in_flight_is_masked_after_its_secret_changes(net, proxy, cha
 
 def test_held_bytes_are_dropped_when_the_response_breaks_off(net, proxy):
     def break_off(request, peer):
-        peer.send(head("HTTP/1.1 200 OK", {"Content-Length": "999"}) + b"key: " + VALUE[:-1])
+        peer.send(head("HTTP/1.1 200 OK", {"Content-Length": "999"}) + b"key:\n" + VALUE[:-1])
         peer.close()
 
     net.https(HOST, break_off)
     bind(proxy)
     client = proxy.tls(HOST)
     client.send_request("GET", "/")
-    assert client.read_until_cut().endswith(b"\r\n\r\nkey: ")
+    assert client.read_until_cut().endswith(b"\r\n\r\nkey:\n")
 
 
 def test_a_secret_that_is_the_length_does_not_break_the_framing(net, proxy):

@@ -61,7 +61,62 @@ static void passes_clean_input_on_without_a_copy(void **state)
     assert_true(scrub_feed(scrubber, event, &output));
     assert_ptr_equal(output.borrowed.ptr, event.ptr);
     assert_int_equal(output.borrowed.len, event.len);
+    static char bulk[4096];
+    memset(bulk, 'x', sizeof bulk);
+    for (size_t held = 0; held <= 64; held += 64) {
+        assert_true(scrub_feed(scrubber, (struct slice){bulk, sizeof bulk}, &output));
+        assert_int_equal(output.copied.len, held);
+        assert_ptr_equal(output.borrowed.ptr, bulk);
+        assert_int_equal(output.borrowed.len, sizeof bulk - 64);
+    }
     scrubber_close(scrubber);
+}
+
+static void write_cuts(const char *secret, struct slice guess, struct buf *out)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct scrubber *scrubber = scrubber_new(&(struct hidden_text){slice_of(secret)}, &arena);
+    for (int padding = 0; padding < 150; padding++) {
+        AUTO_BUF struct buf piece = {0};
+        struct scrub_output output;
+        buf_printf(&piece, "%s%*s", padding % 3 ? "." : "\n", padding, "");
+        buf_append(&piece, guess);
+        assert_true(scrub_feed(scrubber, buf_slice(&piece), &output));
+        buf_printf(out, "%zu+%zu ", output.copied.len, output.borrowed.len);
+    }
+    scrubber_close(scrubber);
+}
+
+static void cuts_alike_whatever_the_secret(void **state)
+{
+    (void)state;
+    for (size_t length = 1; length < 8; length++) {
+        AUTO_BUF struct buf near = {0};
+        AUTO_BUF struct buf far = {0};
+        write_cuts("hunter22", (struct slice){"hunter22", length}, &near);
+        write_cuts("hunter22", (struct slice){"aHVudGVy", length}, &near);
+        write_cuts("Zebra-99", (struct slice){"hunter22", length}, &far);
+        write_cuts("Zebra-99", (struct slice){"aHVudGVy", length}, &far);
+        assert_true(slice_equal(buf_slice(&near), buf_slice(&far)));
+    }
+}
+
+static void passes_everything_at_the_end_of_a_message(void **state)
+{
+    (void)state;
+    const struct slice messages = SLICE("\0\0\0\0\0\1\0\0\0\2hu\x80\0\0\0\4hunt");
+    for (size_t cut = 0; cut <= messages.len; cut++) {
+        AUTO_ARENA struct arena arena = {0};
+        AUTO_BUF struct buf out = {0};
+        struct scrubber *scrubber = scrubber_new(&(struct hidden_text){SLICE("hunter22")}, &arena);
+        scrub_follow_messages(scrubber);
+        feed(scrubber, slice_head(messages, cut), &out);
+        feed(scrubber, slice_skip(messages, cut), &out);
+        assert_true(slice_equal(buf_slice(&out), messages));
+        feed(scrubber, SLICE("er22\nhu"), &out);
+        assert_slice_equal(slice_skip(buf_slice(&out), messages.len), "****\n");
+        scrubber_close(scrubber);
+    }
 }
 
 /* The worst input for a search that steps back. */
@@ -78,6 +133,7 @@ static void follows_a_long_run_of_the_longest_secrets_prefix(void **state)
     for (size_t fed = 0; fed < 2 * MIB; fed += 64)
         feed(scrubber, (struct slice){secret, 64}, &out);
     feed(scrubber, SLICE("b"), &out);
+    buf_append(&out, scrub_finish(scrubber));
     assert_int_equal(buf_len(&out), 2 * MIB + 1);
     assert_int_equal(slice_find(buf_slice(&out), SLICE("*")), buf_len(&out) - sizeof secret);
     assert_int_equal(scrubber_count(scrubber), 1);
@@ -119,12 +175,12 @@ static void add_encoded(struct model *model, struct slice text, size_t before)
 static void invent_texts(struct model *model)
 {
     const size_t count = 1 + below(model, MOST_TEXTS);
-    const size_t letters = below(model, 2) ? 1 + below(model, 3) : 200;
+    const size_t letters = below(model, 2) ? 1 + below(model, 3) : 128;
     const size_t spread = below(model, 2) ? 8 : 120;
     for (size_t i = 0; i < count; i++) {
         AUTO_BUF struct buf text = {0};
         for (size_t left = 8 + below(model, spread); left; left--)
-            buf_append_byte(&text, (char)('0' + below(model, letters)));
+            buf_append_byte(&text, (char)(0x80 + below(model, letters)));
         add_form(model, buf_slice(&text));
         model->texts[i].text = model->forms[model->form_count - 1];
         model->texts[i].next = i + 1 < count ? &model->texts[i + 1] : NULL;
@@ -168,6 +224,19 @@ static size_t model_held(const struct model *model, struct slice fed)
     return held;
 }
 
+static size_t model_run(const struct model *model, struct slice unsent)
+{
+    size_t most = 0;
+    size_t run = 0;
+    for (size_t i = 0; i < model->form_count; i++) {
+        while (most < model->forms[i].len)
+            most += 64;
+    }
+    for (size_t i = 0; i < unsent.len; i++)
+        run = (uint8_t)unsent.ptr[i] < ' ' || unsent.ptr[i] == 0x7f ? 0 : run + 1;
+    return min_size(run, most);
+}
+
 static void check_seed(unsigned seed)
 {
     struct model model = {seed};
@@ -187,8 +256,13 @@ static void check_seed(unsigned seed)
     const size_t longest_piece = is_long ? 3000 : 1 + below(&model, 200);
     for (size_t at = 0; at < all.len;) {
         struct slice piece = slice_head(slice_skip(all, at), 1 + below(&model, longest_piece));
+        const size_t sent = buf_len(&out);
         feed(scrubber, piece, &out);
         at += piece.len;
+        agrees &= at - buf_len(&out) == model_run(&model, slice_skip(slice_head(all, at), sent));
+        if (below(&model, 4))
+            continue;
+        buf_append(&out, scrub_release(scrubber));
         agrees &= at - buf_len(&out) == model_held(&model, slice_head(all, at));
     }
     buf_append(&out, scrub_finish(scrubber));
@@ -253,6 +327,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_wherever_the_input_is_split),
         cmocka_unit_test(passes_clean_input_on_without_a_copy),
+        cmocka_unit_test(cuts_alike_whatever_the_secret),
+        cmocka_unit_test(passes_everything_at_the_end_of_a_message),
         cmocka_unit_test(follows_a_long_run_of_the_longest_secrets_prefix),
         cmocka_unit_test(agrees_with_a_naive_model),
         cmocka_unit_test(decodes_members_wherever_they_are_split),
