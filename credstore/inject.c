@@ -7,7 +7,6 @@
 #include "credstore/injector.h"
 #include "credstore/oauth.h"
 
-#define FIELD_TAKEN "another secret took the field"
 #define IN_TARGET "the placeholder is in the URL, which is never rewritten"
 #define NO_LOGIN "nobody has logged in to the service from this sandbox"
 #define NO_SECRET "no stored secret with this sentinel is bound to this host and port"
@@ -91,10 +90,13 @@ static const char *objection_to(const struct injector *injector, const struct ca
     return claim && claim->candidate != candidate ? FIELD_TAKEN : objection;
 }
 
-static bool is_candidate_sentinel(const struct injector *injector, struct slice placeholder)
+/* Whether its placeholder is a candidate's, or a part of one that the field holds. */
+static bool is_candidate_sentinel(const struct injector *injector, const struct carrier *carrier,
+                                  const struct credential *credential)
 {
     for (const struct candidate *each = injector->candidates; each; each = each->next) {
-        if (slice_equal(each->credential->placeholder, placeholder))
+        if (holds_sentinel(each->credential->placeholder, credential) &&
+            carries(carrier, each->credential))
             return true;
     }
     return false;
@@ -105,7 +107,7 @@ static bool note_unbound(struct injector *injector, const struct carrier *carrie
 {
     bool noted_shared = false;
     for (const struct credential *each = injector->credentials; each; each = each->next) {
-        if (!carries(carrier, each) || is_candidate_sentinel(injector, each->placeholder))
+        if (!carries(carrier, each) || is_candidate_sentinel(injector, carrier, each))
             continue;
         bool shared = slice_equal(each->placeholder, SLICE(SECRET_SHARED_SENTINEL)) &&
                       !binding_names(&each->binding, &injector->request->destination->host);

@@ -10,7 +10,8 @@ struct secret_request {
     struct slice payload;
     struct buf hosts; /* owns terms.hosts */
     char registry[DESTINATION_TEXT_SIZE];
-    bool force; /* the service's name is meant, although it looks like a mistake */
+    bool keeps_mode; /* none was given, so a service's key keeps that of the one it replaces */
+    bool force;      /* the service's name is meant, although it looks like a mistake */
 };
 
 /* Each fills a zeroed request, which borrows from `json`. Free `hosts` whatever the result. The

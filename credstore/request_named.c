@@ -148,6 +148,7 @@ bool secret_request_read_named(const json_t *json, struct secret_request *reques
         return payload_check_public(request, "--registry", registry, err) &&
                complete_registry(registry, request, err);
     terms->kind = SECRET_SERVICE;
+    request->keeps_mode = !members.mode;
     return secret_service_name_check(terms->name, err) &&
            payload_check_public(request, "SERVICE", terms->name, err);
 }

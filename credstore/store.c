@@ -17,6 +17,9 @@
 #define FILTER_ARGS(filter)                                                                        \
     DB_ARGS(db_text((filter)->placeholder), db_text((filter)->sandbox),                            \
             db_integer((filter)->global), db_text((filter)->name), db_integer((filter)->kinds))
+#define WHERE_NAMED " WHERE kind = ? AND sandbox IS ? AND name = ?"
+#define NAMED_ARGS(terms)                                                                          \
+    DB_ARGS(db_integer((terms)->kind), db_text((terms)->sandbox), db_text((terms)->name))
 
 static const char *const kind_names[] = {
     [SECRET_CUSTOM] = "custom",   [SECRET_SERVICE] = "service",
@@ -202,16 +205,28 @@ static json_t *save_custom(sqlite3 *db, const char *home, const struct secret_re
     return save(db, home, &terms, request->payload, old->placeholder != NULL, now, err);
 }
 
+static json_t *save_named(sqlite3 *db, const char *home, const struct secret_request *request,
+                          int64_t now, struct error *err)
+{
+    struct secret_terms terms = request->terms;
+    int64_t mode = terms.mode;
+    bool stored = false;
+    if (!secret_store_has(db, &terms, &stored, err))
+        return NULL;
+    if (stored && request->keeps_mode &&
+        !db_query_integer(db, "SELECT mode FROM secrets" WHERE_NAMED, NAMED_ARGS(&terms), &mode,
+                          err))
+        return NULL;
+    terms.mode = (enum secret_mode)mode;
+    return save(db, home, &terms, request->payload, stored, now, err);
+}
+
 json_t *secret_store_put(sqlite3 *db, const char *home, const struct secret_request *request,
                          int64_t now, struct error *err)
 {
     const struct secret_terms *terms = &request->terms;
-    if (terms->kind != SECRET_CUSTOM) {
-        bool stored = false;
-        return secret_store_has(db, terms, &stored, err)
-                   ? save(db, home, terms, request->payload, stored, now, err)
-                   : NULL;
-    }
+    if (terms->kind != SECRET_CUSTOM)
+        return save_named(db, home, request, now, err);
     struct predecessor old = {.asked = terms};
     json_t *description =
         find_predecessor(db, &old, err) ? save_custom(db, home, request, &old, now, err) : NULL;
@@ -224,10 +239,8 @@ bool secret_store_has(sqlite3 *db, const struct secret_terms *terms, bool *store
                       struct error *err)
 {
     int64_t found = 0;
-    bool ok = db_query_integer(
-        db, "SELECT 1 FROM secrets WHERE kind = ? AND sandbox IS ? AND name = ?",
-        DB_ARGS(db_integer(terms->kind), db_text(terms->sandbox), db_text(terms->name)), &found,
-        err);
+    bool ok =
+        db_query_integer(db, "SELECT 1 FROM secrets" WHERE_NAMED, NAMED_ARGS(terms), &found, err);
     *stored = found != 0;
     return ok;
 }

@@ -21,6 +21,20 @@ static void write_field(struct console *console, const char *label, const char *
         console_line(console, STYLE_PLAIN, "%s: %s", label, text);
 }
 
+static void render_credentials(struct console *console, const json_t *credentials)
+{
+    for (size_t i = 0; i < json_array_size(credentials); i++) {
+        const json_t *each = json_array_get(credentials, i);
+        const char *name = answer_text(each, "name"), *condition = answer_text(each, "condition");
+        if (answer_is(each, "added"))
+            console_line(console, STYLE_PLAIN, "Secret: %s is added%s%s", name,
+                         *condition ? " " : "", condition);
+        else
+            console_line(console, STYLE_PLAIN, "Secret: %s is not added: %s", name,
+                         answer_text(each, "reason"));
+    }
+}
+
 static void render_check(const struct invocation *call, const json_t *answer)
 {
     struct console *console = call->console;
@@ -43,6 +57,7 @@ static void render_check(const struct invocation *call, const json_t *answer)
         if (!answer_is(answer, "address_checked"))
             write_field(console, "Address", "not checked (give one with --address)");
     }
+    render_credentials(console, json_object_get(answer, "credentials"));
     rule_view_lines(console, "Matches:", json_object_get(answer, "matches"));
     struct slice mend = slice_of(answer_text(answer, "mend"));
     if (slice_starts_with(mend, SLICE("policyctl ")))

@@ -115,14 +115,22 @@ void secret_render_list(const struct invocation *call, const json_t *answer)
     static const char *const binding_keys[] = {"name", "type", "hosts", NULL};
     const json_t *secrets = json_object_get(answer, "secrets");
     const json_t *bindings = json_object_get(answer, "bindings");
+    long long global = answer_number(answer, "global_secrets");
     if (json_array_size(secrets)) {
         struct grid grid = grid_with_titles("NAME,TYPE,SOURCE,MODE,PLACEHOLDER,SCOPE,HOSTS,HEADER");
         grid.kept = GRID_COLUMN(0);
         render_table(call->console, secrets, grid, keys);
+    } else if (global) {
+        console_line(call->console, STYLE_PLAIN, "No secrets of its own");
     } else {
         console_line(call->console, STYLE_PLAIN, "No secrets");
         console_hint(call->console, "Store one", "secret set SERVICE");
     }
+    if (global)
+        console_note(call->console,
+                     "Note: this sandbox is also served by %lld global secret%s; 'policyctl secret "
+                     "ls --global' lists them",
+                     global, plural(global));
     if (json_array_size(bindings)) {
         console_blank_line(call->console);
         render_table(call->console, bindings, grid_with_titles("SERVICE,TYPE,ALSO BOUND TO"),

@@ -1,5 +1,6 @@
 #include "authorizer/explain.h"
 #include "common/text.h"
+#include "credstore/forecast.h"
 #include "proxyd/control/check.h"
 #include "proxyd/control/judge.h"
 #include "proxyd/control/operations.h"
@@ -115,6 +116,28 @@ static void add_route(json_t *answer, const struct ruling *ruling)
     json_put(answer, "route", json_string(by_parent ? "parent" : "direct"));
 }
 
+static void add_credentials(json_t *answer, const struct ruling *ruling,
+                            const struct target *target)
+{
+    if (!ruling->request || !ruling->destination)
+        return;
+    struct fields none = {0};
+    const struct inject_request request = {
+        .sandbox = ruling->sandbox,
+        .destination = ruling->destination,
+        .tls = target->scheme != SCHEME_HTTP,
+        .method = ruling->request->method,
+        .fields = &none,
+        .target = ruling->request->target.len ? ruling->request->target : SLICE("/"),
+        .observed = ruling->verdict.observed,
+    };
+    json_auto_t *credentials =
+        forecast_credentials(ruling->generation->keyring, &request,
+                             ruling->verdict.allowed ? NULL : "the request is denied");
+    if (json_array_size(credentials))
+        json_put(answer, "credentials", json_incref(credentials));
+}
+
 json_t *check_answer(const struct call *call, const json_t *request, struct error *err)
 {
     struct check check = {0};
@@ -147,6 +170,7 @@ json_t *check_answer(const struct call *call, const json_t *request, struct erro
     }
     json_t *answer = xcheck(ruling_to_json(&ruling));
     add_route(answer, &ruling);
+    add_credentials(answer, &ruling, &target);
     if (check.verbose)
         json_put(answer, "matches", list_matches(&ruling, &question));
     return answer;

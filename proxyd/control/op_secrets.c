@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "credstore/store.h"
+#include "credstore/value.h"
 #include "proxyd/control/change.h"
 #include "proxyd/control/environment.h"
 #include "proxyd/control/operations.h"
@@ -22,20 +23,14 @@ static bool holds(const json_t *list, const json_t *item)
     return false;
 }
 
-/* `earlier` is the scope's secrets as they were. A replacement keeps its placeholder. */
-static void warn_of_lost_hosts(const struct call *call, const json_t *earlier, const json_t *secret)
+static void warn_of_lost_hosts(const struct call *call, const json_t *old, const json_t *secret)
 {
     AUTO_BUF struct buf lost = {0};
-    for (size_t i = 0; i < json_array_size(earlier); i++) {
-        const json_t *old = json_array_get(earlier, i);
-        if (strcmp(member(old, "placeholder"), member(secret, "placeholder")) != 0)
-            continue;
-        const json_t *hosts = json_object_get(old, "hosts");
-        for (size_t at = 0; at < json_array_size(hosts); at++) {
-            const json_t *host = json_array_get(hosts, at);
-            if (!holds(json_object_get(secret, "hosts"), host))
-                buf_printf(&lost, "%s%s", buf_len(&lost) ? ", " : "", json_string_value(host));
-        }
+    const json_t *hosts = json_object_get(old, "hosts");
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        const json_t *host = json_array_get(hosts, i);
+        if (!holds(json_object_get(secret, "hosts"), host))
+            buf_printf(&lost, "%s%s", buf_len(&lost) ? ", " : "", json_string_value(host));
     }
     if (buf_len(&lost))
         change_warn(call->change,
@@ -43,9 +38,49 @@ static void warn_of_lost_hosts(const struct call *call, const json_t *earlier, c
                     member(secret, "name"), buf_string(&lost));
 }
 
-void secrets_warn_if_short(const struct call *call, const struct secret_request *asked)
+static bool is_strict(const json_t *secret)
+{
+    return slice_equal(slice_of(member(secret, "mode")), SLICE("strict"));
+}
+
+static void warn_of_lost_limits(const struct call *call, const json_t *old, const json_t *secret)
+{
+    const struct {
+        const char *flag;
+        bool had, has;
+    } limits[] = {
+        {"--mode strict", is_strict(old), is_strict(secret)},
+        {"--path", member(old, "path") != NULL, member(secret, "path") != NULL},
+        {"--header", member(old, "header") != NULL, member(secret, "header") != NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        if (limits[i].had && !limits[i].has)
+            change_warn(call->change, "%s is no longer limited by %s; to keep that, give it again",
+                        member(secret, "name"), limits[i].flag);
+    }
+}
+
+/* `earlier` is the scope's secrets as they were. A replacement keeps its placeholder. */
+static void warn_of_losses(const struct call *call, const json_t *earlier, const json_t *secret)
+{
+    for (size_t i = 0; i < json_array_size(earlier); i++) {
+        const json_t *old = json_array_get(earlier, i);
+        if (strcmp(member(old, "placeholder"), member(secret, "placeholder")) == 0) {
+            warn_of_lost_hosts(call, old, secret);
+            warn_of_lost_limits(call, old, secret);
+        }
+    }
+}
+
+void secrets_warn_of_value(const struct call *call, const struct secret_request *asked)
 {
     const struct secret_terms *terms = &asked->terms;
+    const char *doubt = terms->source == SOURCE_VALUE ? secret_value_doubt(asked->payload) : NULL;
+    if (doubt)
+        change_warn(call->change,
+                    "the value%s%s %s, and is sent just so; if that is no part of the secret, "
+                    "store it again without",
+                    terms->name ? " for " : "", terms->name ? terms->name : "", doubt);
     if (terms->source == SOURCE_VALUE && !terms->no_scrub &&
         asked->payload.len < SECRET_SCRUBBED_LENGTH)
         change_warn(call->change,
@@ -60,7 +95,7 @@ json_t *secrets_put(struct call *call, const struct secret_request *asked, struc
     json_t *secret = secret_store_put(call->db, call->control->home, asked, call->now, err);
     if (!secret)
         return NULL;
-    secrets_warn_if_short(call, asked);
+    secrets_warn_of_value(call, asked);
     change_drop_keyring(call->change);
     change_made(call->change, member(secret, "name"), asked->terms.sandbox,
                 xcheck(json_deep_copy(secret)));
@@ -76,8 +111,10 @@ static json_t *set_custom(struct call *call, const struct secret_request *asked,
         .sandbox = sandbox, .global = !sandbox, .kinds = SECRET_KIND_BIT(SECRET_CUSTOM)};
     json_auto_t *earlier = secret_store_list(call->db, &scope, err);
     json_t *secret = earlier ? secrets_put(call, asked, err) : NULL;
-    if (secret)
-        warn_of_lost_hosts(call, earlier, secret);
+    if (!secret)
+        return NULL;
+    warn_of_losses(call, earlier, secret);
+    secrets_note_if_unreachable(call, &asked->terms, secret);
     return secret;
 }
 
@@ -100,6 +137,20 @@ static bool check_filter(const struct call *call, const struct secret_filter *fi
     return !call->current || call_check_scope(call, filter->sandbox, err);
 }
 
+static bool count_global(sqlite3 *db, struct secret_filter filter, json_t *answer,
+                         struct error *err)
+{
+    filter.sandbox = NULL;
+    filter.global = true;
+    filter.kinds = SERVICE_KINDS;
+    if (!filter.name)
+        filter.kinds |= SECRET_KIND_BIT(SECRET_CUSTOM) | SECRET_KIND_BIT(SECRET_REGISTRY);
+    json_auto_t *rows = secret_store_list(db, &filter, err);
+    if (rows)
+        json_put(answer, "global_secrets", json_integer((json_int_t)json_array_size(rows)));
+    return rows != NULL;
+}
+
 json_t *op_secrets_list(struct call *call, struct error *err)
 {
     struct secret_filter filter = {0};
@@ -114,13 +165,14 @@ json_t *op_secrets_list(struct call *call, struct error *err)
     json_auto_t *rows = secret_store_list(call->db, &filter, err);
     if (!rows)
         return NULL;
-    json_t *answer = JSON_PACK("{s:[], s:[]}", "secrets", "bindings");
+    json_auto_t *answer = JSON_PACK("{s:[], s:[]}", "secrets", "bindings");
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
         bool is_binding = strstr(member(row, "type"), "binding") != NULL;
         json_array_append(json_object_get(answer, is_binding ? "bindings" : "secrets"), row);
     }
-    return answer;
+    return !filter.sandbox || count_global(call->db, filter, answer, err) ? json_incref(answer)
+                                                                          : NULL;
 }
 
 static json_t *remove_custom(sqlite3 *db, struct secret_filter filter, const char *name,

@@ -8,4 +8,9 @@
 MUST_CHECK json_t *secrets_put(struct call *call, const struct secret_request *asked,
                                struct error *err);
 
-void secrets_warn_if_short(const struct call *call, const struct secret_request *asked);
+/* Notes how to allow the described secret's plainly named hosts, if policy allows none. */
+void secrets_note_if_unreachable(const struct call *call, const struct secret_terms *terms,
+                                 const json_t *secret);
+
+/* Of one that is too short to scrub, or that seems to hold more than the secret. */
+void secrets_warn_of_value(const struct call *call, const struct secret_request *asked);

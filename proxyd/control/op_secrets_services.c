@@ -74,18 +74,39 @@ static json_t *kits_in_scope(const json_t *kits, const char *sandbox)
     return kept;
 }
 
+/* Bindings outlive a key, so a new one goes to them too. */
+static bool add_bound_hosts(sqlite3 *db, const char *service, json_t *secret, struct error *err)
+{
+    const struct secret_filter filter = {.name = service, .kinds = SECRET_KIND_BIT(SECRET_BINDING)};
+    json_auto_t *rows = secret_store_list(db, &filter, err);
+    if (json_array_size(rows) && service_find(service))
+        json_array_extend(json_object_get(secret, "hosts"),
+                          json_object_get(json_array_get(rows, 0), "hosts"));
+    return rows != NULL;
+}
+
+static json_t *set_service(struct call *call, const struct secret_request *asked, struct error *err)
+{
+    const struct secret_terms *terms = &asked->terms;
+    json_auto_t *kits = asked->force ? kit_store_service_uses(call->db, terms->name, err)
+                                     : check_service(call, terms->name, err);
+    json_auto_t *secret = kits ? secrets_put(call, asked, err) : NULL;
+    if (!secret || !add_bound_hosts(call->db, terms->name, secret, err))
+        return NULL;
+    json_put(secret, "kits", kits_in_scope(kits, terms->sandbox));
+    return json_incref(secret);
+}
+
 static json_t *set_named(struct call *call, const struct secret_request *asked, struct error *err)
 {
     const struct secret_terms *terms = &asked->terms;
     if (!call_check_scope(call, terms->sandbox, err))
         return NULL;
-    if (terms->kind == SECRET_REGISTRY)
-        return secrets_put(call, asked, err);
-    json_auto_t *kits = asked->force ? kit_store_service_uses(call->db, terms->name, err)
-                                     : check_service(call, terms->name, err);
-    json_t *secret = kits ? secrets_put(call, asked, err) : NULL;
-    if (secret)
-        json_put(secret, "kits", kits_in_scope(kits, terms->sandbox));
+    json_t *secret = terms->kind == SECRET_REGISTRY ? secrets_put(call, asked, err)
+                                                    : set_service(call, asked, err);
+    /* A kit brings its own hosts, and its own rules. */
+    if (secret && !json_array_size(json_object_get(secret, "kits")))
+        secrets_note_if_unreachable(call, terms, secret);
     return secret;
 }
 
@@ -136,7 +157,7 @@ static const char *import_key(struct call *call, const struct import *import, co
         return "sentinel";
     if (stored && !import->force)
         return "kept";
-    secrets_warn_if_short(call, &asked);
+    secrets_warn_of_value(call, &asked);
     if (!import->dry_run) {
         json_t *secret = secret_store_put(call->db, call->control->home, &asked, call->now, err);
         if (!secret)

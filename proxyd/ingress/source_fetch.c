@@ -67,7 +67,9 @@ static bool check_ending(const struct source_fetch *self, enum helper_ending end
     char limit[UNITS_TEXT_SIZE];
     switch (ending) {
     case HELPER_EXITED:
-        return number == 0 || FAIL_INVALID(err, "exited with status %d; " TRY_BY_HAND, number);
+        return number == 0 ||
+               FAIL_INVALID(err, "exited with status %d (it runs in an empty folder); " TRY_BY_HAND,
+                            number);
     case HELPER_SIGNALLED:
         return FAIL_INVALID(err, "was ended by signal %d; " TRY_BY_HAND, number);
     case HELPER_NO_FOLDER:

@@ -160,7 +160,7 @@ print("the-value")'
 
 def test_each_failure_names_the_secret_and_quotes_nothing(desk):
     failures = {
-        "cat ~/value; cat ~/value >&2; exit 3": "exited with status 3",
+        "cat ~/value; cat ~/value >&2; exit 3": "exited with status 3 (it runs in an empty folder)",
         "cat ~/value; kill -PIPE $$": "was ended by signal 13",
         "echo": "gave no value",
         "cat ~/value; echo; echo more": "printed several lines",
