@@ -13,9 +13,6 @@ struct credential;
 bool inject_is_bound(const struct keyring *keyring, const char *sandbox,
                      const struct destination *destination);
 
-/* Whether the host is this machine, so that cleartext to it exposes nothing. */
-bool inject_is_local(const struct host *host);
-
 struct inject_request {
     const char *sandbox;
     const struct destination *destination;

@@ -35,11 +35,6 @@ static bool is_trace(const struct inject_request *request)
     return names_trace(request->method);
 }
 
-bool inject_is_local(const struct host *host)
-{
-    return host->is_address ? address_is_loopback(&host->address) : host_is_localhost(host);
-}
-
 static bool every_reading_matches(struct slice target, struct slice pattern)
 {
     if (path_fault(target))
@@ -61,7 +56,7 @@ const char *objection_to_request(const struct credential *credential,
 {
     const struct destination *destination = request->destination;
     bool exposed =
-        !request->tls && !credential->allow_cleartext && !inject_is_local(&destination->host);
+        !request->tls && !credential->allow_cleartext && !host_is_local(&destination->host);
     if (!binding_covers(&credential->binding, destination))
         return exposed && binding_names(&credential->binding, &destination->host) ? CLEARTEXT
                                                                                   : NOT_BOUND;

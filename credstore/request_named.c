@@ -25,11 +25,6 @@ bool secret_service_name_check(const char *name, struct error *err)
                         SERVICE_NAME_LIMIT);
 }
 
-static bool is_loopback(const struct host *host)
-{
-    return host_is_localhost(host) || (host->is_address && address_is_loopback(&host->address));
-}
-
 static bool read_target(const char *flag, const char *typed, struct target *target,
                         struct error *err)
 {
@@ -38,7 +33,7 @@ static bool read_target(const char *flag, const char *typed, struct target *targ
                             flag);
     if (!target_parse(slice_of(typed), target, err))
         return FAIL_PREFIX(err, "%s", flag);
-    return target->scheme != SCHEME_HTTP || is_loopback(&target->destination.host) ||
+    return target->scheme != SCHEME_HTTP || host_is_local(&target->destination.host) ||
            FAIL_INVALID(err, "%s '%s' would get the login in clear; use https", flag,
                         SHOWN(slice_of(typed)));
 }

@@ -26,6 +26,12 @@ void host_from_address(const struct address *address, struct host *host);
 bool host_equal(const struct host *a, const struct host *b);
 bool host_is_localhost(const struct host *host);
 
+/* localhost or a loopback address, so that cleartext to it exposes nothing. */
+static inline bool host_is_local(const struct host *host)
+{
+    return host->is_address ? address_is_loopback(&host->address) : host_is_localhost(host);
+}
+
 static inline struct slice host_text(const struct host *host)
 {
     return (struct slice){host->text, host->length};

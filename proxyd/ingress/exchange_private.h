@@ -39,7 +39,7 @@ struct exchange {
     bool replayable;
 
     struct scrubber *scrubber; /* NULL if nothing is hidden */
-    struct decoding *decoding; /* NULL unless the response's body is being decoded */
+    struct decoding *decoding; /* NULL unless the response's body is being scrubbed */
     bool scrubs_body;
 
     bool sent, request_ended, hung_up, responding, response_ended;

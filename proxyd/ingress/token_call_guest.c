@@ -99,7 +99,7 @@ bool token_call_intercept(struct exchange *exchange, bool observed)
                         : OAUTH_ELSEWHERE;
         if (aim == OAUTH_ELSEWHERE)
             continue;
-        bool local = inject_is_local(&exchange->destination.host);
+        bool local = host_is_local(&exchange->destination.host);
         take_over(exchange, each, aim == OAUTH_SURELY && !observed && (exchange->tls || local));
         return true;
     }
