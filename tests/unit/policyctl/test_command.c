@@ -50,14 +50,15 @@ static void every_command_has_one_way_to_run(void **state)
     }
 }
 
-/* Flags may come before the command's words, so they must be readable without knowing it. */
+/* Flags may come before the command's words, so they must be readable without knowing it. But
+ * `secret set` spells its --token as sbx does, and that one must follow the words. */
 static void a_flag_takes_a_value_everywhere_or_nowhere(void **state)
 {
     (void)state;
     for (const struct command *command = NULL; (command = command_next(command));) {
         for (const struct parameter *each = NULL; (each = parameter_next(command, each));) {
             assert_int_equal(each->kind == PARAMETER_SWITCH, each->value == NULL);
-            if (!each->flag)
+            if (!each->flag || (each->value && strcmp(each->flag, "token") == 0))
                 continue;
             struct error err;
             AUTO_FREE char *name = xformat("--%s", each->flag);

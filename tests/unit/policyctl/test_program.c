@@ -107,10 +107,11 @@ static void a_secret_is_checked_and_its_replacement_told(void **state)
     expect("secret set-custom --host a.test,b.test --env K --value v1", STATUS_OK, "Stored", "");
     expect("secret set-custom --host a.test --env K --value v2", STATUS_OK, "Replaced secret K",
            "no longer bound to b.test;");
-    expect("secret set-custom --host a.test --env PATH --value v", STATUS_ERROR, "", "may not");
+    expect("secret set-custom --host a.test --env PATH --value v", STATUS_ERROR, "", "cannot hold");
     expect("secret set-custom --host a.test --env LD_PRELOAD --value v", STATUS_ERROR, "",
-           "may not");
-    expect("secret set-custom --host a.test --env NO_PROXY --value v", STATUS_ERROR, "", "needs");
+           "cannot hold");
+    expect("secret set-custom --host a.test --env NO_PROXY --value v", STATUS_ERROR, "",
+           "cannot hold");
     expect("secret set-custom --host a.test --value \xef\xbb\xbf", STATUS_ERROR, "", "is empty");
     assert_true(text_is_utf16(SLICE("\xff\xfek\0")) && text_is_utf16(SLICE("k\0y\0")));
     assert_false(text_is_utf16(SLICE("key1")));
