@@ -234,3 +234,24 @@ void audit_record_result(struct audit_batch *batch, const struct audit_subject *
         line_number(out, MEMBER("scrubbed"), result->scrubbed);
     buf_append(out, SLICE("}}\n"));
 }
+
+void audit_record_traffic(struct audit_batch *batch, const struct audit_subject *subject,
+                          const struct verdict *verdict, const struct audit_traffic *traffic)
+{
+    struct buf *out = &batch->lines;
+    batch->count++;
+    line_begin(out, audit_writer_identity(batch->writer), subject->time,
+               RECORD_KIND("EXECUTION", "network_egress_execution"));
+    line_string(out, MEMBER("rule"), verdict_rule(verdict));
+    line_string(out, MEMBER("origin"), verdict_origin(verdict));
+    add_subject(out, subject);
+    buf_append(out, SLICE(MEMBER("network_egress_execution") "{\"protocol\":\"tcp\""));
+    line_number(out, MEMBER("bytes_sent"), traffic->bytes_sent);
+    line_number(out, MEMBER("bytes_received"), traffic->bytes_received);
+    line_number(out, MEMBER("duration_ms"), (uint64_t)(traffic->duration / MILLISECOND));
+    line_number(out, MEMBER("requests"), traffic->requests);
+    line_string(out, MEMBER("end"), traffic->end);
+    line_string(out, MEMBER("error"), traffic->error);
+    line_string(out, MEMBER("cause"), traffic->cause);
+    buf_append(out, SLICE("}}\n"));
+}

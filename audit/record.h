@@ -63,6 +63,19 @@ struct audit_result {
 void audit_record_result(struct audit_batch *batch, const struct audit_subject *subject,
                          const struct audit_request *request, const struct audit_result *result);
 
+/* What a connection has carried since its last such record. */
+struct audit_traffic {
+    uint64_t bytes_sent, bytes_received; /* by the guest */
+    uint64_t requests;
+    int64_t duration; /* since it was allowed */
+    const char *end;
+    const char *error, *cause; /* NULL unless it could not be made */
+};
+
+/* `network_egress_execution`. `verdict` is the one that allowed the connection. */
+void audit_record_traffic(struct audit_batch *batch, const struct audit_subject *subject,
+                          const struct verdict *verdict, const struct audit_traffic *traffic);
+
 /* `http_request`. */
 void audit_record_request(struct audit_batch *batch, const struct audit_subject *subject,
                           const struct verdict *verdict, const struct audit_request *request);

@@ -57,6 +57,14 @@ struct field *fields_find(const struct fields *fields, struct slice name)
     return NULL;
 }
 
+size_t fields_size(const struct fields *fields)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < fields->count; i++)
+        size += fields->items[i].name.len + fields->items[i].value.len + strlen(": \r\n");
+    return size;
+}
+
 void fields_remove(struct fields *fields, struct slice name)
 {
     remove_from(fields, 0, name);

@@ -28,6 +28,9 @@ MUST_CHECK bool fields_copy(struct fields *fields, struct arena *arena, const st
 /* The first field of that name, or NULL. */
 struct field *fields_find(const struct fields *fields, struct slice name);
 
+/* What they take as lines of HTTP/1.1. */
+size_t fields_size(const struct fields *fields);
+
 void fields_remove(struct fields *fields, struct slice name);
 
 /* Whether any field of that name has `token` in its comma-separated list. */

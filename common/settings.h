@@ -24,6 +24,10 @@ enum {
     DENY_CONNECT_TLS,
     DENY_CONNECT_STATUS
 };
+enum {
+    AUDIT_RESULTS_NOTABLE,
+    AUDIT_RESULTS_ALL
+};
 
 struct settings {
     struct endpoint_list listen_proxy; /* empty when off */
@@ -53,6 +57,8 @@ struct settings {
     int64_t ca_backdate;
     int64_t ca_leaf_backdate;
 
+    struct choice audit_results;
+    int64_t audit_progress_interval;
     int64_t audit_rotate_interval;
     uint64_t audit_rotate_events;
     uint64_t audit_rotate_bytes;

@@ -64,6 +64,12 @@ const struct setting settings_table[] = {
     {"ca.leaf_backdate", AT(ca_leaf_backdate), &setting_duration, "3d",
      "How long before its minting a leaf is valid, for guests whose clocks lag", .max = 90 * DAY},
 
+    {"audit.results", AT(audit_results), &setting_choice, "notable",
+     "Which requests get a record of their result: notable (failed or scrubbed) or all",
+     .words = {"notable", "all"}},
+    {"audit.progress_interval", AT(audit_progress_interval), &setting_duration, "5m",
+     "How long an open connection's bytes may go without a record", .min = 100 * MILLISECOND,
+     .max = DAY},
     {"audit.rotate_interval", AT(audit_rotate_interval), &setting_duration, "5m",
      "Age at which an audit file is closed; 0 for no limit", .max = 365 * DAY},
     {"audit.rotate_events", AT(audit_rotate_events), &setting_count, "1000",

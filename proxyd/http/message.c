@@ -2,10 +2,9 @@
 
 size_t http_head_size(const struct http_head *head)
 {
-    size_t size = sizeof "HTTP/1.1 100 \r\n\r\n" + head->target.len + head->reason.len;
-    for (size_t i = 0; i < head->fields.count; i++)
-        size += head->fields.items[i].name.len + head->fields.items[i].value.len + strlen(": \r\n");
-    return size;
+    size_t line = head->status ? strlen("HTTP/1.1 200 ") + head->reason.len
+                               : head->method.len + head->target.len + strlen("  HTTP/1.1");
+    return line + strlen("\r\n\r\n") + fields_size(&head->fields);
 }
 
 bool http_is_idempotent(const struct http_head *head)

@@ -128,6 +128,7 @@ struct client *client_stand_in(const struct client *guest, bool limited, struct 
     };
     memcpy(client->id, guest->id, sizeof client->id);
     deadline_init(&client->deadline, ingress->loop, on_deadline);
+    meter_copy(client, guest);
     list_append(&ingress->clients, &client->link);
     return client;
 }
@@ -136,6 +137,10 @@ enum identity client_identify(struct client *client, struct slice token, struct 
 {
     const struct sandbox *sandbox;
     enum identity identity = identify(client, token, &sandbox);
+    if (identity != IDENTITY_KNOWN || sandbox != client->sandbox) {
+        meter_stop(client, "switched", NULL);
+        client->recorded = RECORDED_NOTHING;
+    }
     client->identified = identity == IDENTITY_KNOWN;
     client->gave_token = client->identified && sandbox->has_token;
     if (!client->identified || (sandbox == client->sandbox && client->quota))
@@ -160,10 +165,12 @@ void client_review_identity(struct client *client)
         const struct sandbox *found;
         same = identify(client, (struct slice){0}, &found) == IDENTITY_KNOWN && found == now;
     }
-    if (same)
+    if (same) {
         client->sandbox = now;
-    else
+    } else {
+        client->meter.end = "denied";
         client_reset(client);
+    }
 }
 
 void client_review(struct client *client)
@@ -213,6 +220,7 @@ static void end(struct client *client, void (*close_channel)(struct channel *))
         return;
     client->stands_in = false;
     leave_phase(client);
+    meter_stop(client, close_channel == channel_reset ? "reset" : "closed", NULL);
     if (client->channel)
         close_channel(client->channel);
     client->channel = NULL;

@@ -50,6 +50,7 @@ struct client {
         RECORDED_ALLOW,
         RECORDED_DENIAL, /* which the first request inside has still to be told of */
     } recorded;
+    struct meter meter;
     char *server_name; /* the SNI, where it is not the destination's name */
 
     bool winding_down; /* it takes no further request */

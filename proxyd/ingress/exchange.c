@@ -59,7 +59,8 @@ static void finish(struct exchange *self, const struct trouble *trouble)
     exchange_let_go(self, trouble);
     exchange_scrub_stop(self);
     bool failed = trouble && self->allowed && !self->response_ended;
-    if (failed || self->result.scrubbed)
+    bool all = self->client->ingress->settings->audit_results.index == AUDIT_RESULTS_ALL;
+    if (failed || self->result.scrubbed || (all && self->allowed))
         record_ending(self, failed ? trouble : NULL);
     stream_close(&self->guest, trouble);
     deadline_stop(&self->deadline);
@@ -135,6 +136,9 @@ void exchange_send(struct exchange *self)
     head.fields = self->outgoing;
     head.scheme = self->tls ? SLICE("https") : SLICE("http");
     self->sent = true;
+    self->client->meter.requests += self->retries == 0;
+    meter_count(self->client,
+                http_head_size(&head) + buf_len(&self->held) + fields_size(&self->trailers), 0);
     stream_send_head(&self->upstream, &head);
     bool room = stream_send_data(&self->upstream, buf_slice(&self->held));
     if (buf_len(&self->held) >= MOST_HELD)
@@ -162,6 +166,7 @@ static bool on_request_data(struct stream *stream, struct slice data)
     }
     if (!self->sent)
         return buf_len(&self->held) < MOST_HELD;
+    meter_count(self->client, data.len, 0);
     note_progress(self);
     return stream_send_data(&self->upstream, data);
 }
@@ -174,8 +179,10 @@ static void on_request_end(struct stream *stream, const struct fields *trailers)
         return;
     }
     self->request_ended = true;
-    if (self->sent)
+    if (self->sent) {
+        meter_count(self->client, fields_size(&self->trailers), 0);
         stream_send_end(&self->upstream, &self->trailers);
+    }
     note_progress(self);
 }
 
@@ -225,6 +232,7 @@ static void on_response_head(struct stream *stream, const struct http_head *head
     forget_body(self);
     self->responding = !http_is_informational(head);
     self->result.status = self->responding ? head->status : 0;
+    meter_count(self->client, 0, http_head_size(head));
     stream_send_head(&self->guest, head);
     note_progress(self);
 }
@@ -232,12 +240,15 @@ static void on_response_head(struct stream *stream, const struct http_head *head
 bool exchange_pass_data(struct exchange *self, struct slice data)
 {
     self->result.bytes_received += data.len;
+    meter_count(self->client, 0, data.len);
     return stream_send_data(&self->guest, data);
 }
 
 void exchange_pass_end(struct exchange *self, const struct fields *trailers)
 {
     self->response_ended = true;
+    if (trailers)
+        meter_count(self->client, 0, fields_size(trailers));
     stream_send_end(&self->guest, trailers);
     if (self->upstream.peer)
         note_progress(self);

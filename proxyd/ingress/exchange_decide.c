@@ -45,9 +45,11 @@ static void record_connection_once(struct exchange *self)
         return;
     ruling.verdict.inspect = true;
     ruling.address = self->addresses.count ? self->addresses.items : NULL;
+    meter_stop(client, "switched", NULL);
     record_ruling(client, &ruling, NULL);
     client->destination = self->destination;
     client->recorded = RECORDED_ALLOW;
+    meter_start(client, &ruling);
 }
 
 static void record_request(struct exchange *self, struct verdict verdict,

@@ -51,8 +51,12 @@ void ingress_drain(struct ingress *ingress)
 
 void ingress_close(struct ingress *ingress)
 {
-    LIST_EACH (link, &ingress->clients)
-        client_reset(CONTAINER_OF(link, struct client, link));
+    LIST_EACH (link, &ingress->clients) {
+        struct client *client = CONTAINER_OF(link, struct client, link);
+        client->meter.end = "shutdown";
+        client_reset(client);
+    }
+    meters_close(ingress);
     loop_settle(ingress->loop);
     pipes_close(&ingress->pipes);
     audit_batch_free(&ingress->batch);

@@ -5,6 +5,7 @@
 #include "proxyd/control/generation.h"
 #include "proxyd/egress/egress.h"
 #include "proxyd/ingress/gate.h"
+#include "proxyd/ingress/meter.h"
 #include "proxyd/ingress/names.h"
 #include "proxyd/ingress/quota.h"
 #include "proxyd/net/flow.h"
@@ -26,6 +27,7 @@ struct ingress {
 
     struct list clients, exchanges;
     struct list source_fetches;
+    struct meters meters;
     struct pipes pipes;
     bool draining;
 

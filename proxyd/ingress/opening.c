@@ -51,6 +51,7 @@ void opening_refuse_in_http(struct client *client, struct reply *reply)
 static void fail(struct opening *self, const struct trouble *trouble)
 {
     struct reply reply = reply_for_trouble(trouble);
+    meter_stop(self->phase.client, "failed", trouble);
     refuse(self, &reply);
 }
 
@@ -131,6 +132,7 @@ static void record_allow(struct opening *self, struct verdict verdict)
     ruling.verdict.inspect |= self->readable;
     record_ruling(client, &ruling, NULL);
     client->recorded = RECORDED_ALLOW;
+    meter_start(client, &ruling);
 }
 
 /* Parents often refuse CONNECT to port 80, and plain HTTP needs none. */
@@ -281,6 +283,7 @@ void opening_start(struct client *client, const struct destination *destination,
     struct opening *self = client_enter(client, &events, sizeof *self);
     if (!self)
         return;
+    meter_stop(client, "switched", NULL);
     client->destination = *destination;
     client->bound = true;
     self->way = way;

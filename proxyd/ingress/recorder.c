@@ -113,6 +113,8 @@ void record_ruling(struct client *client, const struct ruling *ruling,
     char resource[DESTINATION_TEXT_SIZE];
     struct approval_draft draft;
     struct audit_subject subject = subject_of(client, ruling, resource);
+    if (client->bound && !ruling->request && !ruling->verdict.allowed)
+        client->meter.end = "denied";
     subject.approval_id = pending_note(ingress, ruling, &draft);
     if (ruling->request) {
         const struct audit_request request = request_of(ruling, injection);
@@ -132,6 +134,16 @@ void record_result(struct client *client, const struct ruling *ruling,
     const struct audit_subject subject = subject_of(client, ruling, resource);
     const struct audit_request request = request_of(ruling, NULL);
     audit_record_result(&ingress->batch, &subject, &request, result);
+    loop_defer_urgent(ingress->loop, &ingress->flush);
+}
+
+void record_traffic(struct client *client, const struct ruling *ruling,
+                    const struct audit_traffic *traffic)
+{
+    struct ingress *ingress = client->ingress;
+    char resource[DESTINATION_TEXT_SIZE];
+    const struct audit_subject subject = subject_of(client, ruling, resource);
+    audit_record_traffic(&ingress->batch, &subject, &ruling->verdict, traffic);
     loop_defer_urgent(ingress->loop, &ingress->flush);
 }
 

@@ -19,6 +19,10 @@ void record_ruling(struct client *client, const struct ruling *ruling,
 void record_result(struct client *client, const struct ruling *ruling,
                    const struct audit_result *result);
 
+/* What the ruling's connection has carried. */
+void record_traffic(struct client *client, const struct ruling *ruling,
+                    const struct audit_traffic *traffic);
+
 /* A denial of the client's connection that no rule caused. */
 void record_denial(struct client *client, enum deny_kind kind, const char *detail);
 

@@ -71,6 +71,7 @@ static void inspect_instead(struct tunnel *self)
         self->origin = NULL;
         origin_release(origin);
     }
+    client->meter.tunnel = false;
     inspection_start(client);
 }
 
@@ -111,15 +112,20 @@ static void advance(struct phase *phase)
     struct client *client = phase->client;
     struct channel *guest = client->channel;
     struct pipes *pipes = &client->ingress->pipes;
-    uint64_t moved = self->out.moved + self->back.moved;
+    const uint64_t sent = self->out.moved;
+    const uint64_t received = self->back.moved;
     if (!self->open && !read_greeting(self))
         return;
-    if ((self->open && !flow_pump(&self->out, pipes, guest, self->origin)) ||
-        !flow_pump(&self->back, pipes, self->origin, guest)) {
+    bool alive = (!self->open || flow_pump(&self->out, pipes, guest, self->origin)) &&
+                 flow_pump(&self->back, pipes, self->origin, guest);
+    bool moved = sent != self->out.moved || received != self->back.moved;
+    if (moved)
+        meter_count(client, self->out.moved - sent, self->back.moved - received);
+    if (!alive) {
         client_reset(client);
     } else if (guest->shut && self->origin->shut) {
         client_close(client);
-    } else if (!self->greeting && moved != self->out.moved + self->back.moved) {
+    } else if (!self->greeting && moved) {
         deadline_set(&client->deadline, client->ingress->settings->timeouts_idle);
     }
 }
@@ -141,6 +147,7 @@ static void expire(struct phase *phase)
         deadline_set(&client->deadline, client->ingress->settings->timeouts_idle);
     } else {
         loop_count(client->ingress->loop, COUNT_TIMEOUT_IDLE);
+        client->meter.end = "idle";
         client_reset(client);
     }
 }
@@ -191,7 +198,7 @@ void tunnel_start(struct client *client, struct channel *origin, const struct ad
         return;
     }
     self->origin = origin;
-    self->address = *address;
+    self->address = client->meter.address = *address;
     self->poolable = !route_parent(client->ingress->settings, &client->destination.host);
     channel_own(origin, on_origin, self);
     deadline_set(&client->deadline, FIRST_WORD_WAIT);

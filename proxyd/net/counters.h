@@ -5,6 +5,8 @@
     X(CONNECTIONS, "connections")                                                                  \
     X(TUNNELS, "tunnels")                                                                          \
     X(REQUESTS, "requests")                                                                        \
+    X(BYTES_SENT, "bytes_sent")                                                                    \
+    X(BYTES_RECEIVED, "bytes_received")                                                            \
     X(DENIALS, "denials")                                                                          \
     X(STRANGERS, "clients_refused")                                                                \
     X(MALFORMED, "malformed_messages")                                                             \
