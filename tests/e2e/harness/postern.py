@@ -16,6 +16,7 @@ from .client import Client, Endpoint
 from .http2 import Http2Client
 from .namespace import clean_environment
 from .network import Network
+from .schema import check_records
 from .waiting import PATIENCE, wait_until
 from .wire import Fields, Message
 
@@ -37,6 +38,7 @@ class Postern:
             "ASAN_OPTIONS": "detect_leaks=1",
             "UBSAN_OPTIONS": "print_stacktrace=1",
         }
+        self.damages_audit = False
         self._programs = programs
         self._net = net
         self._log_file = folder / "proxyd.log"
@@ -104,8 +106,11 @@ class Postern:
         self.wait_for_exit(-signal.SIGKILL)
 
     def close(self) -> None:
+        """Every record in the home must fit the schema, unless the test has damaged the files."""
         if self._daemon:
             self.stop()
+        if not self.damages_audit:
+            check_records(self._audit_lines())
 
     @property
     def log(self) -> str:
