@@ -5,6 +5,7 @@
 
 #include "audit/line.h"
 #include "common/alloc.h"
+#include "common/clock.h"
 
 static const char *const session_events[] = {
     [AUDIT_SESSION_START] = "start",
@@ -64,5 +65,19 @@ bool audit_record_session(struct audit_writer *writer, enum audit_session_event 
     line_number(&line, MEMBER("policy_revision"), policy_revision);
     line_string(&line, MEMBER("session") "{\"event\":", session_events[event]);
     line_number(&line, MEMBER("pid"), (uint64_t)getpid());
+    return finish_and_append(writer, &line, err);
+}
+
+bool audit_record_loss(struct audit_writer *writer, const struct audit_loss *loss,
+                       struct error *err)
+{
+    AUTO_BUF struct buf line = {0};
+    char since[TIMESTAMP_SIZE];
+    line_begin(&line, audit_writer_identity(writer), loss->time,
+               RECORD_KIND("MANAGEMENT", "session"));
+    line_number(&line, MEMBER("policy_revision"), loss->policy_revision);
+    line_string(&line, MEMBER("session") "{\"event\":", "records_lost");
+    line_number(&line, MEMBER("lost"), loss->records);
+    line_string(&line, MEMBER("since"), clock_format(loss->since, since));
     return finish_and_append(writer, &line, err);
 }

@@ -41,3 +41,13 @@ enum audit_session_event {
 /* `session`. */
 MUST_CHECK bool audit_record_session(struct audit_writer *writer, enum audit_session_event event,
                                      int64_t time, uint64_t policy_revision, struct error *err);
+
+struct audit_loss {
+    int64_t time, since;
+    uint64_t records;
+    uint64_t policy_revision;
+};
+
+/* `session`, with the event `records_lost`. */
+MUST_CHECK bool audit_record_loss(struct audit_writer *writer, const struct audit_loss *loss,
+                                  struct error *err);

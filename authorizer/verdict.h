@@ -14,7 +14,9 @@ enum deny_kind {
     DENY_MISMATCH,
     DENY_UNINSPECTABLE,
     DENY_DISABLED,
-    DENY_APPROVAL, /* its rule is the one whose policy asks for it */
+    DENY_APPROVAL,  /* its rule is the one whose policy asks for it */
+    DENY_THROTTLED, /* by audit.reserve, and not by policy */
+    DENY_KIND_COUNT,
 };
 
 struct verdict {

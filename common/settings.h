@@ -28,10 +28,14 @@ enum {
     AUDIT_RESULTS_NOTABLE,
     AUDIT_RESULTS_ALL
 };
+enum {
+    AUDIT_FAILURE_DENY,
+    AUDIT_FAILURE_COUNT
+};
 
 struct settings {
     struct endpoint_list listen_proxy; /* empty when off */
-    struct endpoint_list listen_transparent, listen_dns;
+    struct endpoint_list listen_transparent, listen_dns, listen_metrics;
     bool listen_anonymous;
     uint64_t workers; /* never 0: the default is the number of cores */
 
@@ -62,6 +66,9 @@ struct settings {
     int64_t audit_rotate_interval;
     uint64_t audit_rotate_events;
     uint64_t audit_rotate_bytes;
+    struct choice audit_on_failure;
+    uint64_t audit_denials_per_second;
+    uint64_t audit_reserve;
 
     uint64_t limits_head_bytes;
     uint64_t limits_head_fields;

@@ -4,6 +4,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "audit/space.h"
 #include "common/home.h"
 #include "credstore/store.h"
 #include "mitm-ca/report.h"
@@ -189,7 +190,12 @@ void diagnose_audit_disk(const struct facts *facts, struct finding *finding)
         return;
     }
     unsigned long long room = (unsigned long long)disk.f_bavail * disk.f_frsize;
-    enum grade grade = room < DISK_FULL ? GRADE_FAILED : room < DISK_LOW ? GRADE_WARNING : GRADE_OK;
+    struct audit_space space;
+    bool low =
+        room < DISK_LOW ||
+        (facts->settings && audit_space_read(folder, facts->settings->audit_reserve, &space) &&
+         space.free < space.low);
+    enum grade grade = room < DISK_FULL ? GRADE_FAILED : low ? GRADE_WARNING : GRADE_OK;
     finding_add(finding, grade, grade == GRADE_OK ? NULL : make_room, "%llu MiB free for %s",
                 room / MIB, folder);
     if (disk.f_files && !disk.f_favail)
@@ -197,6 +203,22 @@ void diagnose_audit_disk(const struct facts *facts, struct finding *finding)
     if (access(folder, W_OK | X_OK) != 0)
         finding_add(finding, GRADE_FAILED, "make it a folder that this user can write to",
                     "cannot write to %s: %s", folder, strerror(errno));
+}
+
+static void check_audit_limits(const json_t *audit, struct finding *finding)
+{
+    const json_t *throttled = json_object_get(audit, "throttled");
+    long long lost = answer_number(audit, "lost_records");
+    if (answer_is(audit, "full") && answer_is(audit, "healthy"))
+        finding_add(finding, GRADE_FAILED, "make room; it recovers by itself",
+                    "the disk has no room for records");
+    for (size_t i = 0; i < json_array_size(throttled); i++)
+        finding_add(finding, GRADE_WARNING, "make room, or lower audit.reserve",
+                    "sandbox %s gets 503, since it wrote most of the last hour's records",
+                    json_string_value(json_array_get(throttled, i)));
+    if (lost)
+        finding_add(finding, GRADE_WARNING, "see the records_lost events for when",
+                    "%lld record%s lost since proxyd started", lost, plural(lost));
 }
 
 void diagnose_audit_writer(const struct facts *facts, struct finding *finding)
@@ -208,7 +230,7 @@ void diagnose_audit_writer(const struct facts *facts, struct finding *finding)
     else if (answer_is(audit, "healthy"))
         finding_add(finding, GRADE_OK, NULL, "%lld record%s written", records, plural(records));
     else
-        finding_add(finding, GRADE_FAILED,
-                    "make room or restore access; it recovers with the next record", "%s",
-                    answer_text(audit, "error"));
+        finding_add(finding, GRADE_FAILED, "make room or restore access; it recovers by itself",
+                    "%s", answer_text(audit, "error"));
+    check_audit_limits(audit, finding);
 }

@@ -49,6 +49,20 @@ static void add_source_failures(struct grid *grid, const json_t *status)
     }
 }
 
+static void add_audit_room(struct grid *grid, const json_t *audit)
+{
+    AUTO_BUF struct buf room = {0};
+    if (json_object_get(audit, "free_bytes")) {
+        buf_printf(&room, "%.1f MiB free%s", (double)answer_number(audit, "free_bytes") / MIB,
+                   answer_is(audit, "full") ? ", and records cannot be written" : "");
+        grid_add_field(grid, "Audit disk", buf_string(&room));
+    }
+    if (answer_number(audit, "lost_records"))
+        answer_add_field(grid, "Lost records", audit, "lost_records");
+    if (json_array_size(json_object_get(audit, "throttled")))
+        answer_add_field(grid, "Throttled", audit, "throttled");
+}
+
 static void render_status(const struct invocation *call, const json_t *answer)
 {
     const json_t *counts = json_object_get(answer, "counts");
@@ -78,6 +92,7 @@ static void render_status(const struct invocation *call, const json_t *answer)
     answer_add_field(&grid, "Reload failure", json_object_get(answer, "reload_failure"), "error");
     answer_add_field(&grid, "Audit", audit, "folder");
     answer_add_field(&grid, "Audit failure", audit, "error");
+    add_audit_room(&grid, audit);
     grid_finish(&grid, call->console);
     write_counters(call->console, json_object_get(answer, "counters"));
 }

@@ -8,17 +8,21 @@
 #include "proxyd/control/login_keeper.h"
 #include "proxyd/expirer.h"
 #include "proxyd/helper/helper.h"
+#include "proxyd/ingress/ledger.h"
 #include "proxyd/ingress/pending.h"
 #include "proxyd/ingress/tally.h"
 #include "proxyd/loan.h"
+#include "proxyd/metrics/server.h"
 
 struct crew {
     struct control *control;
     struct helper *helper;
     struct quotas quotas;
+    struct ledger *ledger;
     struct names *names;
     struct login_keeper *login_keeper;
     struct expirer *expirer; /* set under the lock */
+    struct metrics *metrics; /* likewise, once listen.metrics has been on */
     int64_t started;
 
     struct worker **workers; /* ends with NULL; fixed once they run */
@@ -31,6 +35,7 @@ struct crew {
     bool draining;
 
     pthread_mutex_t collecting; /* so that `log` sees counts that a tick is still storing */
+    int64_t quiet_until;        /* a full disk fails every tick, and the log need not say so */
 };
 
 static void call_all(struct crew *crew, void (*run)(struct worker *, void *), void *argument)
@@ -48,6 +53,7 @@ static bool start_workers(struct crew *crew, size_t count, struct error *err)
         if (!worker)
             return false;
         worker->ingress.helper = crew->helper;
+        worker->ingress.ledger = crew->ledger;
         worker->ingress.login_keeper = crew->login_keeper;
         crew->workers[crew->worker_count++] = worker;
     }
@@ -57,6 +63,9 @@ static bool start_workers(struct crew *crew, size_t count, struct error *err)
 static bool prepare_locked(struct crew *crew, struct generation *next, struct error *err)
 {
     if (!crew->workers && !start_workers(crew, next->settings->workers, err))
+        return false;
+    if (next->settings->listen_metrics.count && !crew->metrics &&
+        !(crew->metrics = metrics_start(crew->control, crew->workers, err)))
         return false;
     const struct deployment_plan plan = {next, crew->current, crew->worker_count, !crew->draining};
     crew->prepared = deployment_new(&plan, err);
@@ -79,21 +88,25 @@ static void log_listener(const char *verb, const struct listener *listener)
     static const char *const purposes[] = {[LISTEN_PROXY] = "",
                                            [LISTEN_TRANSPARENT] = " for redirected TCP",
                                            [LISTEN_DNS_UDP] = " for DNS over UDP",
-                                           [LISTEN_DNS_TCP] = " for DNS over TCP"};
+                                           [LISTEN_DNS_TCP] = " for DNS over TCP",
+                                           [LISTEN_METRICS] = " for metrics and health"};
     log_info("%s%s on %s%s%s", verb, purposes[listener->gate.kind],
              endpoint_format(&listener->endpoint, text),
              listener->gate.owner[0] ? " for sandbox " : "", listener->gate.owner);
 }
 
 /* Those that no other deployment shares. */
-static void stop_listeners(const struct deployment *deployment)
+static void stop_listeners(struct crew *crew, const struct deployment *deployment)
 {
     for (size_t i = 0; deployment && i < deployment->listener_count; i++) {
         struct listener *listener = deployment->listeners[i];
-        if (listener->deployments == 1) {
+        if (listener->deployments > 1)
+            continue;
+        if (listener->gate.kind == LISTEN_METRICS)
+            metrics_unlisten(crew->metrics, listener);
+        else
             worker_call(listener->worker, acceptor_stop, listener);
-            log_listener("no longer listening", listener);
-        }
+        log_listener("no longer listening", listener);
     }
 }
 
@@ -107,7 +120,10 @@ static void start_listeners(struct crew *crew, const struct deployment *deployme
 {
     for (size_t i = 0; i < deployment->listener_count; i++) {
         struct listener *listener = deployment->listeners[i];
-        if (!listener->worker) {
+        if (listener->gate.kind == LISTEN_METRICS) {
+            if (metrics_listen(crew->metrics, listener))
+                log_listener("listening", listener);
+        } else if (!listener->worker) {
             start_listener(crew, listener);
             log_listener("listening", listener);
         }
@@ -134,8 +150,10 @@ static void review_loans(struct crew *crew, const struct generation *next)
 static void commit(void *context)
 {
     struct crew *crew = context;
-    stop_listeners(crew->current);
+    stop_listeners(crew, crew->current);
     review_loans(crew, crew->prepared->generation);
+    ledger_configure(crew->ledger, crew->prepared->generation->settings,
+                     crew->prepared->generation->revision);
     call_all(crew, worker_deploy, crew->prepared);
     names_review(crew->names, crew->prepared->generation->sandboxes);
     if (crew->expirer &&
@@ -164,7 +182,6 @@ static void add_counters(struct worker *worker, void *sums)
 
 static json_t *describe_counters(struct crew *crew)
 {
-#define COUNTER_NAME(constant, name) name,
     static const char *const names[] = {COUNTERS(COUNTER_NAME)};
     uint64_t sums[COUNTER_COUNT] = {0};
     json_t *counters = json_object();
@@ -178,13 +195,16 @@ static void describe(void *context, json_t *status)
 {
     struct crew *crew = context;
     json_t *listeners = json_array();
+    json_t *metrics_listeners = json_array(); /* apart, since the firewall admits the others */
     char text[ENDPOINT_TEXT_SIZE];
     pthread_mutex_lock(&crew->lock);
     for (size_t i = 0; i < crew->current->listener_count; i++) {
-        if (crew->current->listeners[i]->gate.kind == LISTEN_DNS_UDP)
+        enum listen_kind kind = crew->current->listeners[i]->gate.kind;
+        if (kind == LISTEN_DNS_UDP)
             continue; /* its TCP twin stands for both */
         endpoint_format(&crew->current->listeners[i]->endpoint, text);
-        json_array_append_new(listeners, json_text(slice_of(text)));
+        json_array_append_new(kind == LISTEN_METRICS ? metrics_listeners : listeners,
+                              json_text(slice_of(text)));
     }
     json_t *added = json_pack(
         "{so sI sI sI sb sI}", "listeners", listeners, "workers", (json_int_t)crew->worker_count,
@@ -193,6 +213,8 @@ static void describe(void *context, json_t *status)
         (json_int_t)((clock_monotonic() - crew->started) / SECOND));
     pthread_mutex_unlock(&crew->lock);
     json_object_update_new(status, added);
+    ledger_describe(crew->ledger, json_object_get(status, "audit"));
+    json_object_set_new(status, "metrics_listeners", metrics_listeners);
     json_object_set_new(status, "helper_running", json_boolean(helper_is_running(crew->helper)));
     json_object_set_new(status, "counters", describe_counters(crew));
 }
@@ -208,6 +230,15 @@ static void collect_from(struct worker *worker, void *argument)
     pending_move(&worker->ingress, &collection->approvals);
 }
 
+static void warn_of_loss(struct crew *crew, const char *what, const struct error *err)
+{
+    int64_t now = clock_monotonic();
+    if (now < crew->quiet_until)
+        return;
+    crew->quiet_until = now + 10 * MINUTE;
+    log_warning("%s were lost: %s", what, err->message);
+}
+
 static void collect_log(void *context)
 {
     struct crew *crew = context;
@@ -216,9 +247,9 @@ static void collect_log(void *context)
     pthread_mutex_lock(&crew->collecting);
     call_all(crew, collect_from, &collection);
     if (!pending_store(&collection.approvals, crew->control, &err))
-        log_warning("pending approvals were lost: %s", err.message);
+        warn_of_loss(crew, "pending approvals", &err);
     if (!tally_store(&collection.rows, crew->control, &err))
-        log_warning("counts for `policyctl log` were lost: %s", err.message);
+        warn_of_loss(crew, "counts for `policyctl log`", &err);
     pthread_mutex_unlock(&crew->collecting);
 }
 
@@ -242,8 +273,9 @@ struct crew *crew_start(struct control *control, struct helper *helper, struct e
     pthread_mutex_init(&crew->collecting, NULL);
     pthread_mutex_init(&crew->quotas.lock, NULL);
     const struct control_hooks hooks = {crew, prepare, commit, abandon, describe, collect_log};
-    if (control_attach(control, &hooks, err) && login_keeper_start(crew->login_keeper, err) &&
-        start_expirer(crew, err))
+    crew->ledger = ledger_start(control_audit_writer(control), control_home(control), err);
+    if (crew->ledger && control_attach(control, &hooks, err) &&
+        login_keeper_start(crew->login_keeper, err) && start_expirer(crew, err))
         return crew;
     crew_stop(crew);
     return NULL;
@@ -255,7 +287,7 @@ int64_t crew_drain(struct crew *crew)
     pthread_mutex_lock(&crew->lock);
     int64_t allowed = crew->current->generation->settings->timeouts_drain;
     crew->draining = true;
-    /* The same generation, with no listener. That needs nothing new, so it cannot fail. */
+    /* The same generation, with no guests' listener. That needs nothing new, so it cannot fail. */
     INVARIANT(prepare_locked(crew, crew->current->generation, &err));
     commit(crew);
     call_all(crew, worker_drain, NULL);
@@ -305,12 +337,15 @@ void crew_stop(struct crew *crew)
     login_keeper_stop(crew->login_keeper);
     if (crew->expirer)
         expirer_stop(crew->expirer);
-    stop_listeners(crew->current);
+    stop_listeners(crew, crew->current);
+    metrics_stop(crew->metrics);
     call_all(crew, worker_close, NULL);
     collect_log(crew);
     for (size_t i = 0; i < crew->worker_count; i++)
         worker_stop(crew->workers[i]);
+    metrics_free(crew->metrics);
     deployment_free(crew->current);
+    ledger_stop(crew->ledger);
     login_keeper_free(crew->login_keeper);
     names_free(crew->names);
     quotas_free(&crew->quotas);

@@ -7,6 +7,7 @@
 #include "proxyd/dns/subject.h"
 #include "proxyd/ingress/pending.h"
 #include "proxyd/ingress/recorder.h"
+#include "proxyd/ingress/tab.h"
 #include "proxyd/ingress/tally.h"
 
 #define GATEWAY_NAME "gateway.docker.internal"
@@ -114,9 +115,16 @@ static void record(const struct dns_query *query, const struct verdict *verdict,
         .approval_id = ask_for_approval(query, verdict, &draft),
     };
     char type[DNS_TYPE_TEXT_SIZE];
-    audit_record_dns_query(&ingress->batch, &subject, verdict, slice_of(about->name),
-                           dns_type_format(query->question.type, type));
-    loop_defer_urgent(ingress->loop, &ingress->flush);
+    dns_type_format(query->question.type, type);
+    const struct denied denied = {subject.resource, slice_of(type), slice_of(about->name)};
+    struct tab *tab = tab_find(ingress, query->sandbox);
+    size_t mark = recorder_mark(ingress);
+    struct audit_batch *batch =
+        verdict->allowed ? &ingress->batch : tab_deny(ingress, tab, verdict, &denied);
+    if (batch)
+        audit_record_dns_query(batch, &subject, verdict, slice_of(about->name), type);
+    recorder_commit(ingress, tab, mark);
+    measure_decision(&ingress->loop->measures, DECIDED_DNS_QUERY, verdict);
     if (verdict->allowed)
         return;
     loop_count(ingress->loop, COUNT_DENIALS);
@@ -262,6 +270,22 @@ static void on_recorded(struct receipt *receipt, const struct trouble *trouble)
     dns_query_cancel(query);
 }
 
+/* False, with the query answered, if the audit disk has no room for it. */
+static bool can_record(const struct dns_query *query)
+{
+    struct ingress *ingress = query->service->ingress;
+    if (tab_is_throttled(tab_find(ingress, query->sandbox))) {
+        loop_count(ingress->loop, COUNT_LIMIT_AUDIT_RESERVE);
+        record(query, &(struct verdict){.kind = DENY_THROTTLED}, NULL);
+    } else if (recorder_is_shut(ingress)) {
+        loop_count(ingress->loop, COUNT_LIMIT_AUDIT_FULL);
+    } else {
+        return true;
+    }
+    send_code(query, DNS_SERVFAIL);
+    return false;
+}
+
 /* Keeps an allowed query until its record has been written. */
 static struct dns_query *admit(struct dns_query *draft, const struct verdict *verdict)
 {
@@ -331,7 +355,7 @@ struct dns_query *dns_service_ask(struct dns_service *service, const struct dns_
     }
     struct verdict verdict = judge(&draft, NULL);
     if (verdict.allowed)
-        return admit(&draft, &verdict);
+        return can_record(&draft) ? admit(&draft, &verdict) : NULL;
     deny(&draft, &verdict);
     return NULL;
 }

@@ -38,6 +38,7 @@ struct client {
     /* Who it is. Until it is `identified`, `sandbox` is only a guess, or NULL. */
     const struct sandbox *sandbox;
     struct quota *quota;
+    struct tab *tab; /* see tab_of */
     struct address source;
     struct gate gate;
     bool has_source, identified, gave_token;

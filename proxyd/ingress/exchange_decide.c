@@ -347,6 +347,12 @@ void exchange_decide(struct exchange *self)
     self->lookup.done = on_resolved;
     self->receipt.done = on_recorded;
     self->supply_wait.done = on_supplied;
+    if (recorder_refuses(self->client) && judge_destination(self).allowed) {
+        const struct http_question request = http_question_of(self);
+        const struct trouble trouble = record_refusal(self->client, &self->destination, &request);
+        exchange_fail(self, &trouble);
+        return;
+    }
     if (http_method_is(&self->head, "CONNECT")) {
         deny_request(self, (struct verdict){
                                .kind = DENY_UNINSPECTABLE,

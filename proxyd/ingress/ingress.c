@@ -3,6 +3,7 @@
 #include "mitm-ca/leaf.h"
 #include "proxyd/egress/pool.h"
 #include "proxyd/ingress/exchange.h"
+#include "proxyd/ingress/tab.h"
 
 enum identity ingress_identify(const struct ingress *ingress, const struct gate *gate,
                                const struct address *source, struct slice token,
@@ -40,6 +41,7 @@ void ingress_review(struct ingress *ingress, const struct generation *previous)
     exchanges_review(ingress, ingress->generation->keyring != previous->keyring);
     pool_review(ingress->egress, upstream_may_stay, (void *)ingress->generation);
     loop_settle(ingress->loop);
+    tabs_review(ingress);
 }
 
 void ingress_drain(struct ingress *ingress)
@@ -58,6 +60,7 @@ void ingress_close(struct ingress *ingress)
     }
     meters_close(ingress);
     loop_settle(ingress->loop);
+    tabs_close(ingress);
     pipes_close(&ingress->pipes);
     audit_batch_free(&ingress->batch);
     leaf_cache_free(ingress->leaves);

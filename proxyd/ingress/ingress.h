@@ -14,6 +14,7 @@ struct ingress {
     struct loop *loop;
     struct egress *egress;
     struct quotas *quotas;
+    struct ledger *ledger;
     struct names *names;
     struct login_keeper *login_keeper;
     struct helper *helper;
@@ -32,6 +33,8 @@ struct ingress {
     bool draining;
 
     struct audit_batch batch;
+    uint64_t folded_in_batch; /* the denials that it holds beyond one for each record */
+    struct table tabs;        /* see tab.h */
     struct task flush;
     struct list awaiting_flush;
     struct table tally;

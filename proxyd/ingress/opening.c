@@ -51,6 +51,7 @@ void opening_refuse_in_http(struct client *client, struct reply *reply)
 static void fail(struct opening *self, const struct trouble *trouble)
 {
     struct reply reply = reply_for_trouble(trouble);
+    measure_trouble(&self->phase.client->ingress->loop->measures, trouble);
     meter_stop(self->phase.client, "failed", trouble);
     refuse(self, &reply);
 }
@@ -219,11 +220,15 @@ static void decide(struct opening *self)
     self->addresses.count = 0;
     self->readable = false;
     self->lookup.asker = table_hash(slice_of(client->sandbox->uid));
-    if (verdict.allowed)
+    if (!verdict.allowed) {
+        deny(self, verdict, NULL);
+    } else if (recorder_refuses(client)) {
+        const struct trouble trouble = record_refusal(client, &client->destination, NULL);
+        fail(self, &trouble);
+    } else {
         resolver_look_up(client->ingress->egress->resolver, &client->destination.host,
                          &self->lookup);
-    else
-        deny(self, verdict, NULL);
+    }
 }
 
 static void leave(struct phase *phase)

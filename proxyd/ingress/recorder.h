@@ -7,6 +7,25 @@
 
 void recorder_open(struct ingress *ingress, struct audit_writer *writer);
 
+/* Whether records are known not to be written, and traffic must wait until they are. */
+bool recorder_is_shut(const struct ingress *ingress);
+
+/* The same, or the client's sandbox is held to audit.reserve. Ask before a name is resolved. */
+bool recorder_refuses(struct client *client);
+
+/* Counts such a refusal, records it if it can be, and gives its 503. `request` may be NULL. */
+struct trouble record_refusal(struct client *client, const struct destination *destination,
+                              const struct http_question *request);
+
+/* Take a mark, add records to the worker's batch, and commit: they go on the sandbox's tab, and are
+ * written at the end of the turn. */
+static inline size_t recorder_mark(const struct ingress *ingress)
+{
+    return buf_len(&ingress->batch.lines);
+}
+
+void recorder_commit(struct ingress *ingress, struct tab *tab, size_t mark);
+
 /* A ruling on a client's destination, with no request and no address. */
 struct ruling ruling_on(const struct client *client, const struct destination *destination,
                         struct verdict verdict);
@@ -28,7 +47,8 @@ void record_denial(struct client *client, enum deny_kind kind, const char *detai
 
 struct receipt {
     struct link link; /* link_remove cancels it */
-    /* `trouble` is NULL if all that was recorded before the wait is in the file. */
+    /* `trouble` is NULL if all that was recorded before the wait is in the file, or if
+     * audit.on_failure lets it be lost. */
     void (*done)(struct receipt *receipt, const struct trouble *trouble);
 };
 

@@ -32,6 +32,9 @@
     X(LIMIT_LOOKUPS, "limit_dns_lookups")                                                          \
     X(LIMIT_DNS_QUERIES, "limit_dns_queries")                                                      \
     X(LIMIT_TALLY, "limit_log_rows")                                                               \
+    X(LIMIT_AUDIT_FULL, "limit_audit_full")                                                        \
+    X(LIMIT_AUDIT_DENIALS, "limit_audit_denials")                                                  \
+    X(LIMIT_AUDIT_RESERVE, "limit_audit_reserve")                                                  \
     X(LIMIT_SOURCES, "limit_secret_sources")                                                       \
     X(TIMEOUT_SOURCE, "timeout_secret_source")                                                     \
     X(TIMEOUT_HEAD, "timeout_head")                                                                \
@@ -41,6 +44,7 @@
     X(TIMEOUT_IDLE, "timeout_idle")
 
 #define COUNTER_CONSTANT(constant, name) COUNT_##constant,
+#define COUNTER_NAME(constant, name) name,
 
 enum counter {
     COUNTERS(COUNTER_CONSTANT) COUNTER_COUNT

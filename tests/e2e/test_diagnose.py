@@ -225,10 +225,10 @@ def test_audit_disk(postern, programs):
 
 
 def test_audit_writer(proxy):
+    expect(proxy, "audit_writer", "ok")
     with proxy.file_size_limit(1):
         proxy.fetch("http://denied.test/")
         wait_until(lambda: not proxy.json("status")["audit"]["healthy"], "the failure")
         expect(proxy, "audit_writer", "failed")
-    proxy.fetch("http://denied.test/")
-    wait_until(lambda: proxy.json("status")["audit"]["healthy"], "the recovery")
-    expect(proxy, "audit_writer", "ok")
+    wait_until(lambda: not proxy.json("status")["audit"]["full"], "the recovery")
+    expect(proxy, "audit_writer", "warning", "1 record lost")

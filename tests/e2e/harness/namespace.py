@@ -1,12 +1,16 @@
 """Keeps traffic off the machine's network, and the machine's settings out of the programs."""
 
+import contextlib
 import ctypes
 import fcntl
 import os
 import socket
 import struct
+import subprocess
 from pathlib import Path
+from typing import Iterator
 
+CLONE_NEWNS = 0x20000
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS = 0x8914
@@ -35,6 +39,18 @@ def enter_new_network() -> None:
     _unshare(CLONE_NEWNET)
     with socket.socket() as control:
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
+@contextlib.contextmanager
+def small_disk(folder: Path, size: int) -> Iterator[None]:
+    """Mounts a tmpfs that only this thread sees, and what it starts from now on."""
+    _unshare(CLONE_NEWNS)
+    subprocess.check_call(["mount", "--make-rprivate", "/"])
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", f"size={size},mode=700", "none", folder])
+    try:
+        yield
+    finally:
+        subprocess.check_call(["umount", "--lazy", folder])
 
 
 def clean_environment(home: Path) -> dict[str, str]:
