@@ -124,6 +124,7 @@ void diagnose_listeners(const struct facts *facts, struct finding *finding)
 {
     if (facts->status) {
         check_bound(json_object_get(facts->status, "listeners"), finding);
+        check_bound(json_object_get(facts->status, "metrics_listeners"), finding);
     } else if (facts_lack_daemon(facts)) {
         const struct shared_listeners shared = listeners_shared(facts->settings);
         for (size_t key = 0; key < COUNT_OF(shared.keys); key++) {

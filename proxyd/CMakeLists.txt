@@ -2,7 +2,7 @@
 add_subdirectory(http)
 add_subdirectory(control)
 
-postern_module(postern_proxyd FOLDERS helper net egress ingress dns
+postern_module(postern_proxyd FOLDERS helper net egress ingress dns metrics
   USES postern_http postern_control PkgConfig::cares OpenSSL::SSL ${EV_LIBRARY})
 
 # Distributions added these to old versions, so the version does not tell.

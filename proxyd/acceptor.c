@@ -79,6 +79,7 @@ static bool accept_one(struct listener *listener)
         return errno != EAGAIN;
     /* With no descriptor left the socket stays readable, and the loop would spin. */
     loop_count(&listener->worker->loop, COUNT_ACCEPT_FAILURES);
+    listener->worker->accept_failed_at = listener->worker->loop.now;
     ev_io_stop(listener->worker->loop.ev, &listener->watcher);
     deadline_set(&listener->backoff, BACKOFF);
     return false;

@@ -84,6 +84,7 @@ static const struct {
     [LISTEN_TRANSPARENT] = {"listen.transparent", offsetof(struct settings, listen_transparent)},
     [LISTEN_DNS_UDP] = {"listen.dns", offsetof(struct settings, listen_dns)},
     [LISTEN_DNS_TCP] = {"listen.dns", offsetof(struct settings, listen_dns)},
+    [LISTEN_METRICS] = {"listen.metrics", offsetof(struct settings, listen_metrics)},
 };
 
 static void list_listeners(struct deployment *self, const struct deployment *previous)
@@ -101,6 +102,16 @@ static void list_listeners(struct deployment *self, const struct deployment *pre
         memcpy(gate.owner, sandbox->name, sizeof gate.owner);
         if (sandbox->has_listener)
             add_listener(self, previous, &sandbox->listener, &gate);
+    }
+}
+
+/* A daemon that drains still says so. */
+static void keep_metrics_listeners(struct deployment *self, const struct deployment *previous)
+{
+    for (size_t i = 0; previous && i < previous->listener_count; i++) {
+        const struct listener *listener = previous->listeners[i];
+        if (listener->gate.kind == LISTEN_METRICS)
+            add_listener(self, previous, &listener->endpoint, &listener->gate);
     }
 }
 
@@ -163,6 +174,8 @@ struct deployment *deployment_new(const struct deployment_plan *plan, struct err
         deployment_free(self);
         return NULL;
     }
+    if (!plan->listen)
+        keep_metrics_listeners(self, plan->previous);
     self->limits = limits_of(self->generation->settings, plan->workers, self->listener_count);
     return self;
 }

@@ -17,7 +17,7 @@ struct listener {
     int fd;
     size_t deployments;
 
-    /* One worker accepts on it, and only that one touches these. */
+    /* One worker, or else the metrics thread, accepts on it, and only that one touches these. */
     struct worker *worker;
     ev_io watcher;
     struct deadline backoff;

@@ -24,6 +24,7 @@ struct worker {
 
     struct worker *const *crew; /* all the workers, ending with NULL */
     size_t next_in_crew;        /* who gets the next connection that this one accepts */
+    int64_t accept_failed_at;   /* the last time, or 0 */
 };
 
 MUST_CHECK struct worker *worker_start(struct worker *const *crew, struct quotas *quotas,

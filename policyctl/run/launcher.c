@@ -53,6 +53,7 @@ static bool start_daemon(const char *home, int log, pid_t *daemon, struct error 
                                      "--set=listen.proxy=off",
                                      "--set=listen.transparent=off",
                                      "--set=listen.dns=off",
+                                     "--set=listen.metrics=off",
                                      NULL};
     int result = spawn_detached((char *const *)arguments, log, daemon);
     return result == 0 ||

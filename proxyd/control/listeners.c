@@ -9,6 +9,7 @@ struct shared_listeners listeners_shared(const struct settings *settings)
         {"listen.proxy", &settings->listen_proxy},
         {"listen.transparent", &settings->listen_transparent},
         {"listen.dns", &settings->listen_dns},
+        {"listen.metrics", &settings->listen_metrics},
     }};
 }
 

@@ -8,7 +8,7 @@ struct shared_listeners {
     struct {
         const char *name;
         const struct endpoint_list *list;
-    } keys[3];
+    } keys[4];
 };
 
 struct shared_listeners listeners_shared(const struct settings *settings);

@@ -16,6 +16,7 @@ struct dial {
     struct deadline deadline, stagger;
     struct channel *attempts[MOST_ADDRESSES]; /* by address */
     size_t started;
+    int64_t step_began; /* connecting, and then the handshake */
     struct detour *detour;  /* in their place, behind a parent proxy */
     int error;              /* of the attempt that tells most */
     struct channel *winner; /* set while its handshake runs */
@@ -56,6 +57,8 @@ static void fail(struct dial *dial, enum trouble_kind kind, const char *what, co
 static void succeed(struct dial *dial)
 {
     struct channel *channel = dial->winner;
+    if (dial->request.tls && !dial->request.to_parent)
+        loop_time(dial->egress->loop, LATENCY_HANDSHAKE, dial->step_began);
     dial->winner = NULL;
     dial_cancel(dial);
     channel_own(channel, NULL, NULL);
@@ -84,6 +87,9 @@ static void on_handshake(void *owner)
 static void secure(struct dial *dial)
 {
     const struct dial_request *request = &dial->request;
+    if (!request->to_parent)
+        loop_time(dial->egress->loop, LATENCY_CONNECT, dial->step_began);
+    dial->step_began = dial->egress->loop->now;
     if (!request->tls) {
         succeed(dial);
         return;
@@ -231,6 +237,7 @@ struct dial *dial_start(struct egress *egress, const struct dial_request *reques
     dial->egress = egress;
     dial->request = *request;
     dial->task.run = on_start;
+    dial->step_began = egress->loop->now;
     deadline_init(&dial->stagger, egress->loop, on_stagger);
     deadline_init(&dial->deadline, egress->loop, on_deadline);
     deadline_set(&dial->deadline, egress->settings->timeouts_connect);

@@ -19,6 +19,7 @@ struct egress {
     struct list unused_origins; /* kept for their TLS sessions; oldest first */
     size_t unused_count;
     struct list upstreams;
+    size_t upstream_count;
     struct list idle; /* those that carry no request; oldest first */
     size_t idle_count;
 };

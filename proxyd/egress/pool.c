@@ -84,6 +84,7 @@ void upstream_join(struct upstream *upstream, const struct upstream_codec *codec
 {
     *upstream = (struct upstream){.codec = codec, .origin = origin, .address = *address};
     list_append(&origin->egress->upstreams, &upstream->link);
+    origin->egress->upstream_count++;
     origin_retain(origin);
 }
 
@@ -113,6 +114,7 @@ void upstream_leave(struct upstream *upstream)
 {
     upstream_update(upstream, false, false);
     link_remove(&upstream->link);
+    upstream->origin->egress->upstream_count--;
     origin_release(upstream->origin);
     upstream->origin = NULL;
 }

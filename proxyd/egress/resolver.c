@@ -35,7 +35,7 @@ struct name {
     struct list lookups;
     uint16_t *asker_count; /* it is counted there until c-ares is done, whoever still waits */
     struct deadline deadline;
-    int64_t expires;
+    int64_t asked_at, expires;
     int status;
     struct addresses addresses;
     uint8_t type;       /* of the records that are sought; 0 for addresses */
@@ -140,6 +140,7 @@ static void remember(struct resolver *resolver, struct name *name, int64_t ttl)
 
 static void settle(struct name *name, int status, int64_t ttl)
 {
+    loop_time(name->resolver->loop, LATENCY_RESOLVE, name->asked_at);
     name->status = status;
     name->expires = name->resolver->loop->now + (ttl > 0 ? ttl : 0);
     deadline_stop(&name->deadline);
@@ -202,6 +203,7 @@ static struct name *add_pending(struct resolver *resolver, struct slice key, uin
         return NULL;
     name->resolver = resolver;
     name->type = type;
+    name->asked_at = resolver->loop->now;
     memcpy(name->text, key.ptr, key.len);
     deadline_init(&name->deadline, resolver->loop, on_deadline);
     if (table_add(&resolver->pending, &name->entry, (struct slice){name->text, key.len}))

@@ -22,6 +22,7 @@ enum trouble_kind {
     TROUBLE_BAD_RESPONSE,
     TROUBLE_INCOMPLETE,
     TROUBLE_RESPONSE_TIMEOUT,
+    TROUBLE_KIND_COUNT,
 };
 
 enum trouble_retry {

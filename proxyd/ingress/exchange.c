@@ -58,6 +58,8 @@ static void finish(struct exchange *self, const struct trouble *trouble)
 {
     exchange_let_go(self, trouble);
     exchange_scrub_stop(self);
+    if (trouble && !self->response_ended)
+        measure_trouble(&self->client->ingress->loop->measures, trouble);
     bool failed = trouble && self->allowed && !self->response_ended;
     bool all = self->client->ingress->settings->audit_results.index == AUDIT_RESULTS_ALL;
     if (failed || self->result.scrubbed || (all && self->allowed))
@@ -136,6 +138,7 @@ void exchange_send(struct exchange *self)
     head.fields = self->outgoing;
     head.scheme = self->tls ? SLICE("https") : SLICE("http");
     self->sent = true;
+    self->sent_at = self->client->ingress->loop->now;
     self->client->meter.requests += self->retries == 0;
     meter_count(self->client,
                 http_head_size(&head) + buf_len(&self->held) + fields_size(&self->trailers), 0);
@@ -231,6 +234,8 @@ static void on_response_head(struct stream *stream, const struct http_head *head
     }
     forget_body(self);
     self->responding = !http_is_informational(head);
+    if (self->responding)
+        loop_time(self->client->ingress->loop, LATENCY_FIRST_BYTE, self->sent_at);
     self->result.status = self->responding ? head->status : 0;
     meter_count(self->client, 0, http_head_size(head));
     stream_send_head(&self->guest, head);

@@ -45,7 +45,7 @@ struct exchange {
     bool sent, request_ended, hung_up, responding, response_ended;
     size_t informational_bytes;
     struct audit_result result;
-    int64_t started;
+    int64_t started, sent_at;
 };
 
 /* exchange_decide.c */

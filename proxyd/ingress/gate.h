@@ -8,6 +8,7 @@ enum listen_kind {
     LISTEN_TRANSPARENT,
     LISTEN_DNS_UDP,
     LISTEN_DNS_TCP,
+    LISTEN_METRICS, /* no worker serves it, and it is for no guest */
 };
 
 struct gate {

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/list.h"
 #include "proxyd/net/counters.h"
+#include "proxyd/net/measures.h"
 
 struct loop {
     struct ev_loop *ev;
@@ -16,6 +17,7 @@ struct loop {
     ev_check turn_start;
     ev_prepare turn_end;
     struct list urgent_tasks, tasks, garbage;
+    struct measures measures;
 };
 
 MUST_CHECK bool loop_open(struct loop *loop);
@@ -27,6 +29,12 @@ void loop_settle(struct loop *loop);
 static inline void loop_count(struct loop *loop, enum counter counter)
 {
     loop->counters[counter]++;
+}
+
+/* `since` is an earlier value of `now`. */
+static inline void loop_time(struct loop *loop, enum latency latency, int64_t since)
+{
+    histogram_add(&loop->measures.latencies[latency], loop->now - since);
 }
 
 struct task {
