@@ -210,3 +210,11 @@ const struct rule *explain_wider_allow(const struct snapshot *snapshot,
     }
     return NULL;
 }
+
+bool explain_fits_but_for_query(const struct rule *rule, const struct http_question *request)
+{
+    const struct matches matches = matches_for(request);
+    const struct rule any_query = {
+        .deny = rule->deny, .methods = rule->methods, .paths = rule->paths, .terms = rule->terms};
+    return fits_request(&any_query, &matches);
+}

@@ -42,3 +42,6 @@ const char *explain_denied_resource(const struct rule *deny, const struct destin
 /* A host allow that already lets through all that an HTTP allow says of one resource, or NULL. */
 const struct rule *explain_wider_allow(const struct snapshot *snapshot,
                                        const struct rule *http_allow, size_t resource_index);
+
+/* Whether a rule's methods and paths, if it has any, match the request under some reading. */
+bool explain_fits_but_for_query(const struct rule *rule, const struct http_question *request);

@@ -1,5 +1,8 @@
 #include "policyctl/policy_text.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "common/text.h"
 
 enum {
@@ -72,7 +75,7 @@ static void append_list(struct buf *out, const json_t *list)
     buf_append_string(out, one_line ? "]" : "");
 }
 
-static void append_rule(struct buf *out, json_t *rule)
+void policy_text_append_rule(struct buf *out, json_t *rule)
 {
     const char *lead = "  - ";
     const char *key;
@@ -85,12 +88,35 @@ static void append_rule(struct buf *out, json_t *rule)
     }
 }
 
+void policy_text_append_head(struct buf *out, const json_t *name, size_t rule_count)
+{
+    buf_append_string(out, "name: ");
+    append_scalar(out, name);
+    buf_append_string(out, rule_count ? "\nrules:\n" : "\nrules: []\n");
+}
+
+/* YAML also ends a line at some characters beyond ASCII, so none of those is kept. */
+void policy_text_comment(struct buf *out, const char *indent, const char *format, ...)
+{
+    char text[KIB];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    buf_printf(out, "%s# ", indent);
+    for (const char *at = text; *at; at++) {
+        if (*at >= ' ' && *at <= '~')
+            buf_append_byte(out, *at);
+        else
+            buf_printf(out, "\\x%02x", (uint8_t)*at);
+    }
+    buf_append_byte(out, '\n');
+}
+
 void policy_text_append(struct buf *out, const json_t *document)
 {
     const json_t *rules = json_object_get(document, "rules");
-    buf_append_string(out, "name: ");
-    append_scalar(out, json_object_get(document, "name"));
-    buf_append_string(out, json_array_size(rules) ? "\nrules:\n" : "\nrules: []\n");
+    policy_text_append_head(out, json_object_get(document, "name"), json_array_size(rules));
     for (size_t i = 0; i < json_array_size(rules); i++)
-        append_rule(out, json_array_get(rules, i));
+        policy_text_append_rule(out, json_array_get(rules, i));
 }

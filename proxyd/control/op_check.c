@@ -92,6 +92,17 @@ static void decide(struct ruling *ruling, const struct question *question, struc
     }
 }
 
+struct verdict check_verdict(const struct generation *generation, const struct question *question,
+                             const struct address *address, const struct http_question *request)
+{
+    struct ruling ruling = {.generation = generation, .request = request};
+    struct check check = {0};
+    if (address)
+        check.addresses[check.address_count++] = *address;
+    decide(&ruling, question, &check);
+    return ruling.verdict;
+}
+
 static json_t *list_matches(const struct ruling *ruling, const struct question *question)
 {
     json_t *matches = JSON_PACK("[]");

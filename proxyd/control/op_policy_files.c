@@ -5,6 +5,7 @@
 #include "proxyd/control/change.h"
 #include "proxyd/control/operations.h"
 #include "proxyd/control/policy_apply.h"
+#include "proxyd/control/policy_diff.h"
 #include "rules/policy_file_sbx.h"
 
 struct upload {
@@ -22,13 +23,14 @@ static void upload_free(struct upload *upload)
 }
 
 /* Base64 carries a file as it was saved, in whatever encoding. */
-static bool read_upload(const struct call *call, struct upload *upload, struct error *err)
+static bool read_upload(const struct call *call, struct upload *upload, struct json_member own,
+                        struct error *err)
 {
     const char *text = NULL, *base64 = NULL;
     upload->path = "the file";
     if (!JSON_READ(call->request, err, {"text", JSON_KIND_STRING, &text},
                    {"base64", JSON_KIND_STRING, &base64}, {"file", JSON_KIND_STRING, &upload->path},
-                   {"dry_run", JSON_KIND_BOOL, &upload->dry_run}))
+                   own))
         return false;
     if (!text == !base64)
         return FAIL_INVALID(err, "give the file as either 'text' or 'base64'");
@@ -38,10 +40,16 @@ static bool read_upload(const struct call *call, struct upload *upload, struct e
     return true;
 }
 
+static bool read_change(const struct call *call, struct upload *upload, struct error *err)
+{
+    const struct json_member dry_run = {"dry_run", JSON_KIND_BOOL, &upload->dry_run};
+    return read_upload(call, upload, dry_run, err);
+}
+
 static json_t *apply_upload(struct call *call, bool tests_only, struct error *err)
 {
     AUTO_UPLOAD struct upload upload = {0};
-    if (!read_upload(call, &upload, err))
+    if (!read_change(call, &upload, err))
         return NULL;
     AUTO_POLICY_FILE struct policy_file file = {.path = upload.path};
     if (!policy_file_read(&file, upload.text, err))
@@ -58,6 +66,19 @@ json_t *op_policy_apply(struct call *call, struct error *err)
 json_t *op_policy_test(struct call *call, struct error *err)
 {
     return apply_upload(call, true, err);
+}
+
+json_t *op_policy_diff(struct call *call, struct error *err)
+{
+    AUTO_UPLOAD struct upload upload = {0};
+    json_t *decisions = NULL;
+    const struct json_member own = {"decisions", JSON_KIND_ARRAY, &decisions, true};
+    if (!read_upload(call, &upload, own, err))
+        return NULL;
+    AUTO_POLICY_FILE struct policy_file file = {.path = upload.path};
+    if (!policy_file_read(&file, upload.text, err))
+        return NULL;
+    return policy_diff(call, &file, upload.text, decisions, err);
 }
 
 /* sbx's sandboxes are short-lived, so most of those in a listing will never exist here. */
@@ -102,7 +123,7 @@ json_t *op_policy_import_sbx(struct call *call, struct error *err)
 {
     AUTO_UPLOAD struct upload upload = {0};
     size_t left_out = 0;
-    if (!read_upload(call, &upload, err))
+    if (!read_change(call, &upload, err))
         return NULL;
     AUTO_POLICY_FILE struct policy_file file = {.path = upload.path};
     if (!policy_file_read_sbx(&file, upload.text, &left_out, err))

@@ -9,7 +9,10 @@ MUST_CHECK const struct operation *operation_find(const char *name, struct error
 /* op_policy.c */
 operation_fn op_policy_init, op_policy_reset;
 /* op_policy_files.c */
-operation_fn op_policy_apply, op_policy_test, op_policy_export, op_policy_import_sbx;
+operation_fn op_policy_apply, op_policy_test, op_policy_export, op_policy_import_sbx,
+    op_policy_diff;
+/* op_learn.c */
+operation_fn op_policy_learn;
 /* op_rules.c */
 operation_fn op_rules_add, op_rules_remove;
 /* op_rules_list.c */
@@ -33,6 +36,8 @@ operation_fn op_secrets_set, op_secrets_import, op_secrets_bind, op_secrets_impo
 operation_fn op_settings_list, op_settings_get, op_settings_set, op_settings_unset;
 /* op_ca.c. Only control_switch_ca runs the last. */
 operation_fn op_ca_export, op_ca_show, op_ca_import, op_ca_rotate, op_ca_switch;
+/* op_audit.c */
+operation_fn op_audit_key, op_audit_prune;
 /* op_org.c */
 operation_fn op_org_refresh, op_profiles_list;
 /* op_status.c */

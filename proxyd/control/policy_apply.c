@@ -26,6 +26,7 @@ struct application {
     bool *held;           /* for each of the file's rules: another file has it already */
     struct rule **wanted; /* those to be stored */
     size_t wanted_count, held_count;
+    struct generation *draft; /* the caller's, if it wants the policy as it would be */
 };
 
 void policy_warn(const struct call *call, const struct policy_file *file, size_t line,
@@ -174,12 +175,13 @@ static bool run_tests(const struct application *application, json_t *answer, str
 {
     const struct policy_file *file = application->file;
     struct call trial = *application->call;
-    struct generation *draft = generation_new(trial.current);
+    struct generation *draft =
+        application->draft ? generation_ref(application->draft) : generation_new(trial.current);
     json_t *failures = JSON_PACK("[]");
     size_t failed = 0;
     trial.current = draft;
     progress_report("testing", 0, 0);
-    bool ok = !file->test_count ||
+    bool ok = (!file->test_count && !application->draft) ||
               load_complete(trial.control, trial.db, draft, &trial.change->rules, err);
     for (size_t i = 0; ok && i < file->test_count; i++) {
         progress_report("testing", i, file->test_count);
@@ -241,12 +243,12 @@ static json_t *summarise(const struct application *application, struct slice tex
     return summary;
 }
 
-json_t *policy_apply(struct call *call, const struct policy_file *file, struct slice text,
-                     enum apply_mode mode, struct error *err)
+static json_t *apply(struct call *call, const struct policy_file *file, struct slice text,
+                     enum apply_mode mode, struct generation *draft, struct error *err)
 {
     AUTO_FREE bool *held = xcalloc(file->rule_count, sizeof *held);
     AUTO_FREE struct rule **wanted = xcalloc(file->rule_count, sizeof(struct rule *));
-    struct application application = {call, file, mode, held, wanted};
+    struct application application = {call, file, mode, held, wanted, .draft = draft};
     const char *policy = strcmp(file->name, POLICY_LOCAL) == 0 ? NULL : file->name;
     if (!mark_held(&application, err) || !choose_rules(&application, err) ||
         !rule_store_replace_policy(call->db, policy, NULL, wanted, application.wanted_count,
@@ -263,4 +265,16 @@ json_t *policy_apply(struct call *call, const struct policy_file *file, struct s
         progress_report("bringing it into force", 0, 0);
     }
     return json_incref(answer);
+}
+
+json_t *policy_apply(struct call *call, const struct policy_file *file, struct slice text,
+                     enum apply_mode mode, struct error *err)
+{
+    return apply(call, file, text, mode, NULL, err);
+}
+
+json_t *policy_try(struct call *call, const struct policy_file *file, struct slice text,
+                   struct generation *draft, struct error *err)
+{
+    return apply(call, file, text, APPLY_DRY_RUN, draft, err);
 }

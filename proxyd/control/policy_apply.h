@@ -16,6 +16,11 @@ enum apply_mode {
 MUST_CHECK json_t *policy_apply(struct call *call, const struct policy_file *file,
                                 struct slice text, enum apply_mode mode, struct error *err);
 
+/* A dry run that also makes `draft`, a new copy of the current generation, the policy as it would
+ * be. */
+MUST_CHECK json_t *policy_try(struct call *call, const struct policy_file *file, struct slice text,
+                              struct generation *draft, struct error *err);
+
 /* Whether it is a global or local rule that came from the file of that name, or for POLICY_LOCAL
  * from none. */
 bool policy_owns(const char *name, const struct rule *rule);
