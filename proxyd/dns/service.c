@@ -114,8 +114,8 @@ static void record(const struct dns_query *query, const struct verdict *verdict,
         .geo = snapshot_geo(ingress->generation->snapshot),
         .approval_id = ask_for_approval(query, verdict, &draft),
     };
-    char type[DNS_TYPE_TEXT_SIZE];
-    dns_type_format(query->question.type, type);
+    char number[DNS_TYPE_TEXT_SIZE];
+    const char *type = dns_type_format(query->question.type, number);
     const struct denied denied = {subject.resource, slice_of(type), slice_of(about->name)};
     struct tab *tab = tab_find(ingress, query->sandbox);
     size_t mark = recorder_mark(ingress);
