@@ -39,6 +39,7 @@ struct audit_entry {
     struct slice action_type;
     int64_t time;
     struct slice hostname; /* the node's */
+    struct slice org_name;
     struct slice sandbox, sandbox_uid, source, connection_id, proxy_type;
     struct slice resource; /* resource_id */
     struct slice address;  /* destination.address */
