@@ -66,7 +66,7 @@ enum field_role field_role_of(struct slice name)
 
 static char as_cgi_reads(char byte)
 {
-    return ascii_lower(byte == '_' ? '-' : byte);
+    return ascii_lower((char)(byte == '_' ? '-' : byte));
 }
 
 bool field_names_collide(struct slice a, struct slice b)
