@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "audit/seal.h"
 #include "common/error.h"
 #include "common/list.h"
 #include "common/random.h"
@@ -11,6 +12,7 @@
 
 /* Marks the file that commands share when there is no daemon. A daemon counts from 1. */
 #define AUDIT_SHARED_SEQUENCE 0
+#define AUDIT_UNFINISHED ".tmp"
 
 struct audit_file {
     struct link link;
@@ -21,6 +23,10 @@ struct audit_file {
     uint64_t records, bytes; /* of whole lines */
     bool torn;               /* a part of a line may follow `bytes` */
     bool name_synced;
+    bool sealed, renamed;
+    bool lost;          /* someone took it away while it was open */
+    EVP_MD_CTX *digest; /* of what was appended, whatever the disk holds by now */
+    struct seal seal;   /* until it is sealed, only its name, its marks and `recovered` */
     char path[PATH_MAX];
 };
 
@@ -34,16 +40,22 @@ MUST_CHECK bool audit_file_append(struct audit_file *file, struct slice lines, s
 MUST_CHECK bool audit_file_sync(struct audit_file *file, struct error *err);
 bool audit_file_is_deleted(const struct audit_file *file);
 
-/* Every file ends here, whether it is full or recovered: it is synced and renamed, or removed if it
- * is empty. Frees `file` even on failure, which leaves the rest to the next recovery. */
-MUST_CHECK bool audit_file_finish(struct audit_file *file, struct error *err);
+/* Gives a sealed file its finished name, or sets `lost`. */
+MUST_CHECK bool audit_file_publish(struct audit_file *file, struct error *err);
 
-/* Frees `file` and leaves it unfinished on disk. */
+/* Keeps other writers from reopening it until it is closed. ERROR_CONFLICT if one has it. */
+MUST_CHECK bool audit_file_claim(struct audit_file *file, struct error *err);
+
+/* Adds a file's first `bytes` to the digest and counts their lines, or is false with errno set. */
+MUST_CHECK bool audit_file_digest(int fd, uint64_t bytes, EVP_MD_CTX *digest, uint64_t *lines);
+
+/* Frees `file` and leaves it on disk as it is. */
 void audit_file_close(struct audit_file *file);
 
 /* Whether `name` is that of an unfinished audit file. */
 bool audit_file_is_unfinished(const char *name);
 
-/* Opens such a file to go on with, without its torn last line if it has one. */
+/* Opens such a file to go on with, without its torn last line if it has one. ERROR_CONFLICT if
+ * it is another writer's. */
 MUST_CHECK struct audit_file *audit_file_reopen(const char *folder, const char *name,
-                                                struct error *err);
+                                                const struct audit_key *key, struct error *err);

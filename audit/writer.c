@@ -1,18 +1,14 @@
-/* Appenders write to the current file under the lock. A file that is due moves to `retired`, and
- * the next append makes another. The keeper thread syncs and finishes files without the lock; it
- * alone closes them, so the file that it is syncing cannot vanish. */
 #include "audit/writer.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "audit/file.h"
 #include "audit/line.h"
+#include "audit/writer_state.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/file.h"
@@ -22,38 +18,6 @@
 /* Files that may wait for the keeper. Past this the current one grows instead, so that a slow disk
  * or a tiny limit cannot use up the descriptors. */
 #define RETIRED_LIMIT 32
-
-/* Workers read these with no lock, so each stays until the writer closes. */
-struct org_identity {
-    struct org_identity *next;
-    char *name;
-    struct buf members;
-};
-
-struct audit_writer {
-    enum audit_mode mode;
-    char *folder;
-    char session_id[UUID_SIZE];
-    struct buf identity;
-    struct org_identity *known_orgs;
-    const struct org_identity *_Atomic org; /* or NULL */
-    bool has_keeper;
-    pthread_t keeper;
-
-    pthread_mutex_t lock; /* guards all that follows */
-    pthread_cond_t wake;
-    struct audit_limits limits;
-    struct audit_file *current; /* NULL between files */
-    struct list retired;
-    size_t retired_count;
-    uint64_t sequence;
-    int spare_fd;            /* given up for a new file when the process has no descriptor left */
-    int64_t count_closes_at; /* the earliest that the event count may close another file */
-    bool unsynced, stopping;
-    bool append_failing, keeper_failing;
-    struct error failure;
-    uint64_t records, bytes, files_finished, files_recovered, failed_writes;
-};
 
 /* Logs only when a failure begins, since a full disk fails every request. */
 static void note_result(struct audit_writer *writer, bool *failing, bool ok,
@@ -73,10 +37,11 @@ static bool has_reached(uint64_t amount, uint64_t limit)
     return limit && amount >= limit;
 }
 
-static void retire(struct audit_writer *writer)
+void writer_retire(struct audit_writer *writer)
 {
     list_append(&writer->retired, &writer->current->link);
     writer->retired_count++;
+    writer->has_retired = true;
     writer->current = NULL;
     writer->unsynced = false;
     pthread_cond_signal(&writer->wake);
@@ -90,17 +55,17 @@ static void retire_if_due(struct audit_writer *writer, int64_t now)
         return;
     if (has_reached(file->bytes, limits->bytes) ||
         (limits->interval && now - file->opened >= limits->interval)) {
-        retire(writer);
+        writer_retire(writer);
     } else if (has_reached(file->records, limits->events) && now >= writer->count_closes_at) {
         writer->count_closes_at = now + SECOND;
-        retire(writer);
+        writer_retire(writer);
     }
 }
 
-static bool start_file(struct audit_writer *writer, struct error *err)
+bool writer_start_file(struct audit_writer *writer, struct error *err)
 {
-    uint64_t sequence =
-        writer->mode == AUDIT_MODE_DAEMON ? writer->sequence + 1 : AUDIT_SHARED_SEQUENCE;
+    bool shared = writer->mode == AUDIT_MODE_COMMAND && !writer->has_retired;
+    uint64_t sequence = shared ? AUDIT_SHARED_SEQUENCE : writer->sequence + 1;
     writer->current = audit_file_create(writer->folder, writer->session_id, sequence, err);
     if (!writer->current && errno == EMFILE && writer->spare_fd >= 0) {
         close(writer->spare_fd);
@@ -110,6 +75,11 @@ static bool start_file(struct audit_writer *writer, struct error *err)
     if (!writer->current)
         return false;
     writer->sequence = sequence;
+    if (writer->claims_files && !audit_file_claim(writer->current, err)) {
+        audit_file_close(writer->current);
+        writer->current = NULL;
+        return false;
+    }
     pthread_cond_signal(&writer->wake); /* its interval may end before the keeper's sleep */
     return true;
 }
@@ -118,7 +88,7 @@ bool audit_writer_append(struct audit_writer *writer, struct slice lines, size_t
                          struct error *err)
 {
     pthread_mutex_lock(&writer->lock);
-    bool ok = (writer->current || start_file(writer, err)) &&
+    bool ok = (writer->current || writer_start_file(writer, err)) &&
               audit_file_append(writer->current, lines, count, err);
     if (writer->mode == AUDIT_MODE_COMMAND) {
         ok = ok && audit_file_sync(writer->current, err);
@@ -134,22 +104,61 @@ bool audit_writer_append(struct audit_writer *writer, struct slice lines, size_t
     return ok;
 }
 
-/* This and the next are called with the lock, and let go of it while they wait for the disk. */
-static void finish_retired(struct audit_writer *writer)
+static bool is_worth_sealing(const struct audit_file *file)
 {
-    for (struct link *link; (link = list_pop(&writer->retired));) {
-        struct audit_file *file = CONTAINER_OF(link, struct audit_file, link);
-        bool empty = file->bytes == 0;
-        struct error err;
-        pthread_mutex_unlock(&writer->lock);
-        bool ok = audit_file_finish(file, &err);
-        pthread_mutex_lock(&writer->lock);
-        writer->retired_count--;
-        writer->files_finished += ok && !empty;
-        note_result(writer, &writer->keeper_failing, ok, &err);
-    }
+    const struct seal_marks *marks = &file->seal.marks;
+    return file->bytes || marks->fork || marks->join.number || marks->pruned;
 }
 
+static bool finish_file(struct audit_writer *writer, struct audit_file *file, struct error *err)
+{
+    if (is_worth_sealing(file))
+        return audit_chain_finish(&writer->chain, file, audit_writer_identity(writer), err);
+    return unlink(file->path) == 0 || errno == ENOENT ||
+           FAIL_ERRNO(err, "cannot remove %s", file->path);
+}
+
+/* Files that retire meanwhile wait for the next call, so a fork is the last that it seals. */
+bool writer_finish_retired(struct audit_writer *writer, struct error *err)
+{
+    for (size_t left = writer->retired_count; left; left--) {
+        struct audit_file *file =
+            CONTAINER_OF(list_first(&writer->retired), struct audit_file, link);
+        pthread_mutex_unlock(&writer->lock);
+        bool ok = finish_file(writer, file, err);
+        pthread_mutex_lock(&writer->lock);
+        /* Its seal stays in the chain, so that verifying finds it missing. */
+        if (ok && file->lost)
+            error_set(err, ERROR_INTERNAL,
+                      "the open audit file %s was deleted, and its %" PRIu64 " records with it",
+                      file->path, file->records);
+        note_result(writer, &writer->keeper_failing, ok && !file->lost, err);
+        if (!ok)
+            return false;
+        link_remove(&file->link);
+        writer->retired_count--;
+        writer->files_finished += file->renamed;
+        writer->retention.bytes += file->bytes;
+        pthread_mutex_unlock(&writer->lock);
+        audit_file_close(file);
+        pthread_mutex_lock(&writer->lock);
+    }
+    return true;
+}
+
+static void take_both_locks(struct audit_writer *writer)
+{
+    pthread_mutex_lock(&writer->upkeep);
+    pthread_mutex_lock(&writer->lock);
+}
+
+static void drop_both_locks(struct audit_writer *writer)
+{
+    pthread_mutex_unlock(&writer->lock);
+    pthread_mutex_unlock(&writer->upkeep);
+}
+
+/* Called with both locks. */
 static void sync_current(struct audit_writer *writer)
 {
     struct audit_file *file = writer->current;
@@ -163,15 +172,16 @@ static void sync_current(struct audit_writer *writer)
     bool ok = deleted || !unsynced || audit_file_sync(file, &err);
     pthread_mutex_lock(&writer->lock);
     if (deleted && writer->current == file)
-        retire(writer);
-    if (!deleted && unsynced)
+        writer_retire(writer);
+    if (!deleted && unsynced && (!ok || !writer->retired_count))
         note_result(writer, &writer->keeper_failing, ok, &err);
 }
 
 static void sleep_until_needed(struct audit_writer *writer, int64_t until)
 {
     int64_t interval = writer->limits.interval;
-    if (writer->current && interval && interval < until - writer->current->opened)
+    if (writer->current && writer->retired_count < RETIRED_LIMIT && interval &&
+        interval < until - writer->current->opened)
         until = writer->current->opened + interval;
     struct timespec deadline = {until / SECOND, until % SECOND * 1000};
     pthread_cond_clockwait(&writer->wake, &writer->lock, CLOCK_MONOTONIC, &deadline);
@@ -181,22 +191,28 @@ static void *keep_files(void *context)
 {
     struct audit_writer *writer = context;
     int64_t next_sync = clock_monotonic() + SECOND;
-    pthread_mutex_lock(&writer->lock);
-    while (!writer->stopping) {
+    bool stuck = false; /* a file could not be finished, and is tried again each second */
+    for (take_both_locks(writer); !writer->stopping; take_both_locks(writer)) {
+        struct error err;
         int64_t now = clock_monotonic();
+        bool second_passed = now >= next_sync;
         if (writer->spare_fd < 0)
             writer->spare_fd = open("/", O_PATH | O_CLOEXEC);
         retire_if_due(writer, now);
-        if (now >= next_sync) {
+        if (second_passed) {
             next_sync = now + SECOND;
             sync_current(writer);
-        } else if (list_first(&writer->retired)) {
-            finish_retired(writer);
-        } else {
-            sleep_until_needed(writer, next_sync);
         }
+        if (second_passed || !stuck)
+            stuck = !writer_finish_retired(writer, &err);
+        if (second_passed && !stuck)
+            writer_apply_retention(writer);
+        pthread_mutex_unlock(&writer->upkeep);
+        if (!writer->stopping && (stuck || !writer->retired_count))
+            sleep_until_needed(writer, next_sync);
+        pthread_mutex_unlock(&writer->lock);
     }
-    pthread_mutex_unlock(&writer->lock);
+    drop_both_locks(writer);
     return NULL;
 }
 
@@ -213,49 +229,19 @@ static bool start_keeper(struct audit_writer *writer, struct error *err)
            FAIL(err, ERROR_INTERNAL, "cannot start the audit thread: %s", strerror(result));
 }
 
-static bool recover_file(struct audit_writer *writer, const char *name, struct error *err)
+static bool start(struct audit_writer *writer, const char *home, struct error *err)
 {
-    struct audit_file *file = audit_file_reopen(writer->folder, name, err);
-    if (!file)
-        return false;
-    bool shared = file->sequence == AUDIT_SHARED_SEQUENCE;
-    if (shared && writer->mode == AUDIT_MODE_COMMAND && !writer->current) {
-        writer->current = file;
-        memcpy(writer->session_id, file->session_id, UUID_SIZE);
-        return true;
-    }
-    writer->files_recovered += !shared;
-    return audit_file_finish(file, err);
-}
-
-static int is_unfinished(const struct dirent *entry)
-{
-    return audit_file_is_unfinished(entry->d_name);
-}
-
-/* Oldest first. */
-static bool recover(struct audit_writer *writer, struct error *err)
-{
-    struct dirent **entries;
-    int count = scandir(writer->folder, &entries, is_unfinished, alphasort);
-    if (count < 0)
-        return FAIL_ERRNO(err, "cannot read the audit folder %s", writer->folder);
-    bool ok = true;
-    for (int i = 0; i < count; i++) {
-        ok = ok && recover_file(writer, entries[i]->d_name, err);
-        free(entries[i]);
-    }
-    free((void *)entries);
-    return ok;
-}
-
-static bool start(struct audit_writer *writer, struct error *err)
-{
-    if (!file_make_folders(writer->folder, err) || !recover(writer, err))
+    if (!file_make_folders(writer->folder, err) ||
+        !audit_chain_open(&writer->chain, home, writer->folder, err) ||
+        !writer_recover(writer, err))
         return false;
     line_identity(&writer->identity, writer->session_id);
     if (writer->identity.failed)
         return FAIL(err, ERROR_INTERNAL, "no memory to open the audit files");
+    /* A full disk does not keep the home from opening: the leftovers wait their turn. */
+    take_both_locks(writer);
+    writer_finish_retired(writer, err);
+    drop_both_locks(writer);
     return writer->mode == AUDIT_MODE_COMMAND || start_keeper(writer, err);
 }
 
@@ -268,9 +254,10 @@ struct audit_writer *audit_writer_open(const char *home, enum audit_mode mode,
     writer->limits = *limits;
     writer->spare_fd = -1;
     random_uuid(writer->session_id);
+    pthread_mutex_init(&writer->upkeep, NULL);
     pthread_mutex_init(&writer->lock, NULL);
     pthread_cond_init(&writer->wake, NULL);
-    if (start(writer, err))
+    if (start(writer, home, err))
         return writer;
     audit_writer_close(writer);
     return NULL;
@@ -296,6 +283,7 @@ static void stop_keeper(struct audit_writer *writer)
 static bool serves_next_command(const struct audit_writer *writer)
 {
     return writer->mode == AUDIT_MODE_COMMAND &&
+           writer->current->sequence == AUDIT_SHARED_SEQUENCE &&
            !has_reached(writer->current->records, writer->limits.events) &&
            !has_reached(writer->current->bytes, writer->limits.bytes);
 }
@@ -306,13 +294,18 @@ void audit_writer_close(struct audit_writer *writer)
         return;
     if (writer->has_keeper)
         stop_keeper(writer);
-    pthread_mutex_lock(&writer->lock);
+    struct error err;
+    take_both_locks(writer);
     if (writer->current && serves_next_command(writer))
         audit_file_close(writer->current);
     else if (writer->current)
-        retire(writer);
-    finish_retired(writer);
-    pthread_mutex_unlock(&writer->lock);
+        writer_retire(writer);
+    writer_finish_retired(writer, &err);
+    for (struct link *link; (link = list_pop(&writer->retired));)
+        audit_file_close(CONTAINER_OF(link, struct audit_file, link));
+    drop_both_locks(writer);
+    audit_chain_close(&writer->chain);
+    pthread_mutex_destroy(&writer->upkeep);
     pthread_mutex_destroy(&writer->lock);
     pthread_cond_destroy(&writer->wake);
     if (writer->spare_fd >= 0)

@@ -4,13 +4,20 @@
 
 #include "common/json.h"
 
+struct audit_action;
+struct audit_key;
 struct audit_writer;
+struct prune_request;
+struct seal_link;
 
 /* When the open file is finished and renamed to *.jsonl. 0 turns a limit off. */
 struct audit_limits {
     int64_t interval;
     uint64_t events; /* closes at most one file a second */
     uint64_t bytes;
+    /* When a daemon prunes finished files. */
+    int64_t retention;
+    uint64_t max_bytes;
 };
 
 enum audit_mode {
@@ -22,7 +29,7 @@ enum audit_mode {
     AUDIT_MODE_COMMAND,
 };
 
-/* Finishes the files that a crash left open, dropping a torn last line. Makes no file until the
+/* Seals the files that a crash left open, dropping a torn last line. Makes no file until the
  * first record. */
 MUST_CHECK struct audit_writer *audit_writer_open(const char *home, enum audit_mode mode,
                                                   const struct audit_limits *limits,
@@ -31,6 +38,28 @@ void audit_writer_set_limits(struct audit_writer *writer, const struct audit_lim
 
 /* The `org_name` of later records, or NULL for none. One thread at a time may call it. */
 void audit_writer_set_org(struct audit_writer *writer, const char *name);
+
+/* The `policy_revision` of the records that the writer makes by itself. */
+void audit_writer_set_revision(struct audit_writer *writer, uint64_t policy_revision);
+
+const struct audit_key *audit_writer_key(const struct audit_writer *writer);
+
+/* The next four wait for the disk, so no worker may call them. */
+
+/* Answers as prune_describe does. `action` has the caller and the revision for the record; with
+ * NULL nothing is removed. */
+MUST_CHECK json_t *audit_writer_prune(struct audit_writer *writer,
+                                      const struct prune_request *request,
+                                      const struct audit_action *action, struct error *err);
+
+/* A takeover. The old daemon forks before it gives up the home's lock, and from then on writes a
+ * branch, whose files the new daemon's writer leaves alone. After its last record it ends the
+ * branch and passes `last` to the new daemon, which joins it. */
+MUST_CHECK bool audit_writer_fork(struct audit_writer *writer, struct error *err);
+MUST_CHECK bool audit_writer_end_branch(struct audit_writer *writer, struct seal_link *last,
+                                        struct error *err);
+MUST_CHECK bool audit_writer_join(struct audit_writer *writer, const struct seal_link *last,
+                                  struct error *err);
 
 /* No other thread may still append. Takes NULL. */
 void audit_writer_close(struct audit_writer *writer);

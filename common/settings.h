@@ -66,6 +66,8 @@ struct settings {
     int64_t audit_rotate_interval;
     uint64_t audit_rotate_events;
     uint64_t audit_rotate_bytes;
+    int64_t audit_retention;
+    uint64_t audit_max_bytes;
     struct choice audit_on_failure;
     uint64_t audit_denials_per_second;
     uint64_t audit_reserve;

@@ -48,6 +48,7 @@ struct invocation {
     char *const *rest; /* ends with NULL */
     struct console *console;
     char *idle_home; /* the home, once an operation has run there with no daemon */
+    bool incomplete; /* some input could not be read, so success is STATUS_DENIED */
 };
 
 struct command {
@@ -67,6 +68,7 @@ struct command {
     const char *verdict_key;
     /* Replaces all the steps, for a command that writes as it reads. */
     bool (*stream)(struct invocation *call, struct error *err);
+    const char *stream_flag; /* if set, it streams only when this flag is given */
 };
 
 struct command_group {
@@ -82,8 +84,11 @@ extern const struct command run_commands[], policy_commands[], check_commands[],
 
 extern const struct command policy_file_commands[];
 extern const struct command approval_commands[];
+extern const struct command audit_chain_commands[];
 extern const struct command firewall_commands[];
 extern const struct command kit_commands[];
+extern const struct command audit_query_commands[];
+extern const struct command audit_report_commands[];
 extern const struct command org_commands[];
 
 /* The flags that every command takes. */

@@ -72,6 +72,8 @@ static struct audit_limits audit_limits_of(const struct settings *settings)
         .interval = settings->audit_rotate_interval,
         .events = settings->audit_rotate_events,
         .bytes = settings->audit_rotate_bytes,
+        .retention = settings->audit_retention,
+        .max_bytes = settings->audit_max_bytes,
     };
 }
 
@@ -92,10 +94,11 @@ static void set_reload_failure(struct control *control, json_t *failure)
     pthread_mutex_unlock(&control->current_lock);
 }
 
-static void name_org_in_records(struct control *control, const struct generation *generation)
+static void name_policy_in_records(struct control *control, const struct generation *generation)
 {
     const struct org_document *document = generation->org ? generation->org->document : NULL;
     audit_writer_set_org(control->audit, document ? document->org : NULL);
+    audit_writer_set_revision(control->audit, generation->revision);
 }
 
 void control_publish(struct control *control, struct generation *next)
@@ -105,7 +108,7 @@ void control_publish(struct control *control, struct generation *next)
     control->current = next;
     pthread_cond_broadcast(&control->published);
     pthread_mutex_unlock(&control->current_lock);
-    name_org_in_records(control, next);
+    name_policy_in_records(control, next);
     if (!previous || previous->settings != next->settings) {
         struct audit_limits limits = audit_limits_of(next->settings);
         audit_writer_set_limits(control->audit, &limits);
@@ -181,7 +184,7 @@ static bool open_audit(struct control *control, struct error *err)
     enum audit_mode mode = control->daemon ? AUDIT_MODE_DAEMON : AUDIT_MODE_COMMAND;
     control->audit = audit_writer_open(control->home, mode, &limits, err);
     if (control->audit && control->current)
-        name_org_in_records(control, control->current);
+        name_policy_in_records(control, control->current);
     return control->audit != NULL;
 }
 

@@ -41,7 +41,9 @@ json_t *trail_read(const char *home, const char *pattern)
             assert_true(slice_cut(rest, '\n', &line, &rest));
             json_t *record = json_parse(line, &err);
             assert_ok(record, &err);
-            json_array_append_new(records, record);
+            if (!json_object_get(record, "seal"))
+                json_array_append(records, record);
+            json_decref(record);
         }
     }
     globfree(&found);

@@ -1,0 +1,166 @@
+#include "audit/key.h"
+
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/pem.h>
+
+#include "common/alloc.h"
+#include "common/file.h"
+#include "common/key_file.h"
+
+enum {
+    HASH_SIZE = 32,
+    PUBLIC_KEY_SIZE = 32,
+    SIGNATURE_SIZE = 64,
+    KEY_FILE_LIMIT = 64 * KIB,
+};
+
+static void write_hex(const uint8_t *bytes, size_t count, char *out)
+{
+    static const char digits[] = "0123456789abcdef";
+    for (size_t i = 0; i < count; i++) {
+        *out++ = digits[bytes[i] >> 4];
+        *out++ = digits[bytes[i] & 15];
+    }
+    *out = '\0';
+}
+
+bool hash_is_text(struct slice text, size_t length)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        if (ascii_hex_value(text.ptr[i]) < 0 || ascii_lower(text.ptr[i]) != text.ptr[i])
+            return false;
+    }
+    return text.len == length;
+}
+
+EVP_MD_CTX *hash_begin(void)
+{
+    EVP_MD_CTX *digest = EVP_MD_CTX_new();
+    if (digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) == 1)
+        return digest;
+    EVP_MD_CTX_free(digest);
+    return NULL;
+}
+
+void hash_add(EVP_MD_CTX *digest, struct slice bytes)
+{
+    int result = EVP_DigestUpdate(digest, bytes.ptr, bytes.len);
+    INVARIANT(result == 1);
+}
+
+void hash_read(const EVP_MD_CTX *digest, char hash[HASH_TEXT_SIZE])
+{
+    uint8_t bytes[HASH_SIZE];
+    EVP_MD_CTX *copy = xcheck(EVP_MD_CTX_new());
+    bool ok = EVP_MD_CTX_copy_ex(copy, digest) == 1 && EVP_DigestFinal_ex(copy, bytes, NULL) == 1;
+    INVARIANT(ok);
+    EVP_MD_CTX_free(copy);
+    write_hex(bytes, sizeof bytes, hash);
+}
+
+void hash_of(struct slice bytes, char hash[HASH_TEXT_SIZE])
+{
+    EVP_MD_CTX *digest = xcheck(hash_begin());
+    hash_add(digest, bytes);
+    hash_read(digest, hash);
+    EVP_MD_CTX_free(digest);
+}
+
+static struct slice written_to(BIO *memory)
+{
+    char *text;
+    size_t length = (size_t)BIO_get_mem_data(memory, &text);
+    return (struct slice){text, length};
+}
+
+bool audit_key_create(const char *path, struct error *err)
+{
+    EVP_PKEY *pair = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+    BIO *pem = xcheck(BIO_new(BIO_s_secmem()));
+    bool ok = ((pair && PEM_write_bio_PrivateKey(pem, pair, NULL, NULL, 0, NULL, NULL) == 1) ||
+               FAIL_OPENSSL(err, "cannot make the audit key")) &&
+              key_file_create(path, written_to(pem), err);
+    BIO_free(pem);
+    EVP_PKEY_free(pair);
+    return ok;
+}
+
+static bool identify(struct audit_key *key)
+{
+    uint8_t raw[PUBLIC_KEY_SIZE];
+    size_t length = sizeof raw;
+    char hash[HASH_TEXT_SIZE];
+    if (!key->pair || !EVP_PKEY_is_a(key->pair, "ED25519") ||
+        EVP_PKEY_get_raw_public_key(key->pair, raw, &length) != 1)
+        return false;
+    hash_of((struct slice){(const char *)raw, length}, hash);
+    return slice_to_string((struct slice){hash, KEY_ID_SIZE - 1}, key->id, sizeof key->id);
+}
+
+bool audit_key_read(struct audit_key *key, const char *path, bool private, struct error *err)
+{
+    AUTO_BUF struct buf text = {.secret = true};
+    char no_passphrase[] = ""; /* without one OpenSSL would ask at the terminal */
+    if (!file_read(path, KEY_FILE_LIMIT, &text, err))
+        return false;
+    BIO *input = xcheck(BIO_new_mem_buf(buf_slice(&text).ptr, (int)buf_len(&text)));
+    key->pair = private ? PEM_read_bio_PrivateKey(input, NULL, NULL, no_passphrase)
+                        : PEM_read_bio_PUBKEY(input, NULL, NULL, no_passphrase);
+    BIO_free(input);
+    ERR_clear_error();
+    if (identify(key))
+        return true;
+    audit_key_release(key);
+    return FAIL_INVALID(err, "%s holds no %s Ed25519 key in PEM; %s", path,
+                        private ? "private" : "public",
+                        private ? "restore it from a backup"
+                                : "give a file with what `policyctl audit key` prints");
+}
+
+void audit_key_release(struct audit_key *key)
+{
+    EVP_PKEY_free(key->pair);
+    key->pair = NULL;
+}
+
+void audit_key_append_public(const struct audit_key *key, struct buf *pem)
+{
+    BIO *memory = xcheck(BIO_new(BIO_s_mem()));
+    pem->failed |= PEM_write_bio_PUBKEY(memory, key->pair) != 1;
+    buf_append(pem, written_to(memory));
+    BIO_free(memory);
+}
+
+bool audit_key_sign(const struct audit_key *key, struct slice message,
+                    char signature[SIGNATURE_TEXT_SIZE], struct error *err)
+{
+    uint8_t bytes[SIGNATURE_SIZE];
+    size_t length = sizeof bytes;
+    EVP_MD_CTX *context = xcheck(EVP_MD_CTX_new());
+    bool ok =
+        EVP_DigestSignInit(context, NULL, NULL, NULL, key->pair) == 1 &&
+        EVP_DigestSign(context, bytes, &length, (const uint8_t *)message.ptr, message.len) == 1;
+    EVP_MD_CTX_free(context);
+    if (!ok)
+        return FAIL_OPENSSL(err, "cannot sign a seal");
+    write_hex(bytes, sizeof bytes, signature);
+    return true;
+}
+
+bool audit_key_has_signed(const struct audit_key *key, struct slice message, struct slice signature)
+{
+    uint8_t bytes[SIGNATURE_SIZE];
+    if (!hash_is_text(signature, 2 * sizeof bytes))
+        return false;
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)(ascii_hex_value(signature.ptr[2 * i]) * 16 +
+                             ascii_hex_value(signature.ptr[2 * i + 1]));
+    EVP_MD_CTX *context = xcheck(EVP_MD_CTX_new());
+    bool ok = EVP_DigestVerifyInit(context, NULL, NULL, NULL, key->pair) == 1 &&
+              EVP_DigestVerify(context, bytes, sizeof bytes, (const uint8_t *)message.ptr,
+                               message.len) == 1;
+    EVP_MD_CTX_free(context);
+    ERR_clear_error();
+    return ok;
+}
