@@ -38,6 +38,7 @@ struct audit_entry {
     enum entry_type type;
     struct slice action_type;
     int64_t time;
+    struct slice event_id;
     struct slice hostname; /* the node's */
     struct slice org_name;
     struct slice sandbox, sandbox_uid, source, connection_id, proxy_type;
@@ -61,6 +62,7 @@ struct audit_entry {
     uint64_t status, bytes_sent, bytes_received, duration_ms, requests, scrubbed;
     struct slice end, error;
     struct slice operation, subject; /* of a change */
+    struct slice event;              /* of a session, or the outcome of a sync */
     uint64_t lost;                   /* records that could not be written */
 };
 

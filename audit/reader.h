@@ -2,8 +2,8 @@
  * nothing, so a daemon may rotate files meanwhile. Its memory depends on the number of files, not
  * on their size.
  *
- * Files whose times overlap are merged by timestamp, and each file's own order is kept. Of several
- * copies of one audit file only the fullest is read. */
+ * Files whose times overlap are merged by timestamp, and each file's own order is kept. A record
+ * that is in several files, as when one is a copy of another, is given once. */
 #pragma once
 
 #include "audit/filter.h"
@@ -31,5 +31,5 @@ void audit_reader_close(struct audit_reader *reader); /* takes NULL */
  * follower means none for now: it never waits, so call again after a pause. */
 const struct audit_entry *audit_reader_next(struct audit_reader *reader);
 
-/* How many files it found, copies aside. */
+/* How many files it found. */
 size_t audit_reader_file_count(const struct audit_reader *reader);

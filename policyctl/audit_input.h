@@ -24,10 +24,11 @@
 #define AUDIT_TIME_FLAGS \
     {"since", "TIME", "since", "From a date, a time (UTC unless it has a zone), or 2h ago"}, \
     {"until", "TIME", "until", "Before such a time, or to the end of a date"}
-#define AUDIT_FILTER_FLAGS \
-    AUDIT_SANDBOX_FLAG, AUDIT_HOST_FLAG, \
+#define AUDIT_DECISION_FLAG \
     {"decision", "DECISION", "decisions", \
-     "allow, deny, approval-required, approval-allow or observed", PARAMETER_REPEATED}, \
+     "allow, deny, approval-required, approval-allow or observed", PARAMETER_REPEATED}
+#define AUDIT_FILTER_FLAGS \
+    AUDIT_SANDBOX_FLAG, AUDIT_HOST_FLAG, AUDIT_DECISION_FLAG, \
     {"secret", "NAME", "secret", "Only requests that met this secret"}, \
     AUDIT_TIME_FLAGS
 #define AUDIT_TYPE_FLAG \

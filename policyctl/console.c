@@ -10,6 +10,9 @@
 #include "common/alloc.h"
 #include "common/file.h"
 #include "common/quote.h"
+#include "common/text.h"
+
+#define CLEAR_LINE "\r\033[K"
 
 enum {
     USUAL_WIDTH = 80,
@@ -133,6 +136,19 @@ void console_hint(struct console *console, const char *purpose, const char *argu
         quote_for_shell(&line, slice_of(console->home));
     }
     console_note(console, "%s", buf_string(&line));
+}
+
+void console_show_progress(void *shown, const char *text)
+{
+    *(bool *)shown = true;
+    (void)fprintf(stderr, CLEAR_LINE "%s", SHOWN(slice_of(text)));
+}
+
+void console_clear_progress(bool *shown)
+{
+    if (*shown)
+        (void)fputs(CLEAR_LINE, stderr);
+    *shown = false;
 }
 
 bool console_confirm(struct console *console, const char *loss, struct error *err)

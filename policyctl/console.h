@@ -50,6 +50,11 @@ void console_note(struct console *console, const char *format, ...) PRINTF_LIKE(
 void console_hint(struct console *console, const char *purpose, const char *arguments, ...)
     PRINTF_LIKE(3);
 
+/* A listener for common/progress.h, which keeps one line of standard error up to date. `shown` is a
+ * bool that says whether that line is there to be cleared. */
+void console_show_progress(void *shown, const char *text);
+void console_clear_progress(bool *shown);
+
 /* Asks at the terminal, and fails unless the answer is yes. Where there is no terminal it fails
  * and names --force. `loss` completes "This removes". */
 MUST_CHECK bool console_confirm(struct console *console, const char *loss, struct error *err);

@@ -6,12 +6,13 @@
 #include "common/file.h"
 #include "common/progress.h"
 #include "common/text.h"
+#include "policyctl/audit_input.h"
 #include "policyctl/client.h"
+#include "policyctl/history.h"
+#include "policyctl/learn_view.h"
 #include "policyctl/policy_text.h"
 #include "policyctl/rule_view.h"
 #include "rules/policy_file.h"
-
-#define CLEAR_LINE "\r\033[K"
 
 /* The file is read here, with the caller's rights, and the daemon gets its bytes. */
 static bool attach_file(struct invocation *call, struct error *err)
@@ -33,21 +34,14 @@ static bool attach_file(struct invocation *call, struct error *err)
     return true;
 }
 
-static void show_progress(void *shown, const char *text)
-{
-    *(bool *)shown = true;
-    (void)fprintf(stderr, CLEAR_LINE "%s", SHOWN(slice_of(text)));
-}
-
 static json_t *call_with_progress(struct invocation *call, const char *operation, struct error *err)
 {
     bool shown = false;
     if (isatty(STDERR_FILENO))
-        progress_listen(show_progress, &shown);
+        progress_listen(console_show_progress, &shown);
     json_t *answer = client_call(call, operation, call->request, err);
     progress_listen(NULL, NULL);
-    if (shown)
-        (void)fputs(CLEAR_LINE, stderr);
+    console_clear_progress(&shown);
     return answer;
 }
 
@@ -69,6 +63,21 @@ static json_t *answer_export(struct invocation *call, struct error *err)
 static json_t *answer_import_sbx(struct invocation *call, struct error *err)
 {
     return call_with_progress(call, "policy.import_sbx", err);
+}
+
+static json_t *answer_diff(struct invocation *call, struct error *err)
+{
+    json_auto_t *request =
+        xcheck(json_pack("{s:O, s:O}", "file", json_object_get(call->request, "file"), "base64",
+                         json_object_get(call->request, "base64")));
+    return history_call(call, "policy.diff", request, false, err);
+}
+
+static json_t *answer_learn(struct invocation *call, struct error *err)
+{
+    json_auto_t *request =
+        xcheck(json_pack("{s:O}", "sandbox", json_object_get(call->request, "sandbox")));
+    return history_call(call, "policy.learn", request, true, err);
 }
 
 static void render_failure(const struct invocation *call, const json_t *failure)
@@ -138,6 +147,8 @@ static void render_export(const struct invocation *call, const json_t *answer)
 #define FILE_PARAMETER(help) {NULL, "FILE", "file", help "; - for standard input", .required = true}
 #define DRY_RUN_PARAMETER \
     {"dry-run", NULL, "dry_run", "Show what would change, and change nothing", PARAMETER_SWITCH}
+#define AUDIT_PARAMETER \
+    {"audit", "DIR", "dir", "Read this folder of audit files, or one file, not the home's"}
 /* clang-format on */
 
 const struct command policy_file_commands[] = {
@@ -163,6 +174,30 @@ const struct command policy_file_commands[] = {
         .answer = answer_test,
         .render = render_test,
         .verdict_key = "passed",
+    },
+    {
+        .words = "diff",
+        .summary = "List the recorded decisions that a policy file would change",
+        .details =
+            "Nothing changes, and nothing is sent or resolved. Those that the records cannot "
+            "settle are listed apart, with the reason.",
+        .example = "diff team.yaml --since 24h",
+        .parameters =
+            PARAMETERS(FILE_PARAMETER("YAML or JSON"), AUDIT_FILTER_FLAGS, AUDIT_PARAMETER),
+        .prepare = attach_file,
+        .answer = answer_diff,
+        .render = learn_view_diff,
+    },
+    {
+        .words = "learn",
+        .summary = "Draft a policy file from what a sandbox did or was denied",
+        .details = "Nothing changes. Read the draft, then give it to apply.",
+        .example = "learn default --since 2h",
+        .parameters =
+            PARAMETERS({NULL, "SANDBOX", "sandbox", "Whose records", .required = true},
+                       AUDIT_HOST_FLAG, AUDIT_DECISION_FLAG, AUDIT_TIME_FLAGS, AUDIT_PARAMETER),
+        .answer = answer_learn,
+        .render = learn_view_draft,
     },
     {
         .words = "export",

@@ -16,7 +16,7 @@ static void write_remarks(struct console *console, const json_t *sentences, cons
 static enum status run_steps(struct invocation *call, struct error *err)
 {
     const struct command *command = call->command;
-    if (command->stream)
+    if (command->stream && (!command->stream_flag || invocation_has(call, command->stream_flag)))
         return command->stream(call, err) ? STATUS_OK : STATUS_ERROR;
     if (command->prepare && !command->prepare(call, err))
         return STATUS_ERROR;
@@ -75,6 +75,8 @@ enum status program_run(char *const *arguments, struct console *console)
         console->home = invocation_text(&call, "home");
         bool runs = call.command && !invocation_has(&call, "help");
         status = runs ? run_steps(&call, &err) : run_help(&call, &err);
+        if (status == STATUS_OK && call.incomplete)
+            status = STATUS_DENIED;
         console->home = NULL;
     }
     if (status == STATUS_ERROR)
