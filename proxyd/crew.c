@@ -211,7 +211,9 @@ static void describe(void *context, json_t *status)
         "connections", (json_int_t)crew_connections(crew), "connection_limit",
         (json_int_t)crew->current->limits.connections, "draining", crew->draining, "uptime_seconds",
         (json_int_t)((clock_monotonic() - crew->started) / SECOND));
+    const char *on_failure = crew->current->generation->settings->audit_on_failure.word;
     pthread_mutex_unlock(&crew->lock);
+    json_object_set_new(json_object_get(status, "audit"), "on_failure", json_string(on_failure));
     json_object_update_new(status, added);
     ledger_describe(crew->ledger, json_object_get(status, "audit"));
     json_object_set_new(status, "metrics_listeners", metrics_listeners);

@@ -134,6 +134,12 @@ static void write_org_state(const struct family *family, const struct report *re
         put_labelled(out, family, SLICE("state"), states[i], strcmp(state, states[i]) == 0);
 }
 
+static void write_writable(const struct family *family, const struct report *report,
+                           struct buf *out)
+{
+    put(out, family, !health_audit_is_unwritable(report));
+}
+
 static void write_unready(const struct family *family, const struct report *report, struct buf *out)
 {
     for (size_t i = 0; health_reason(i); i++)
@@ -190,7 +196,16 @@ static const struct family families[] = {
     {"postern_pool_busy_connections", SAMPLED(busy_upstreams), "Pooled and carrying a request."},
     {"postern_pool_origins", SAMPLED(origins), "Origins with a connection or a TLS session."},
 
-    {"postern_audit_writable", STATUS("gauge", "audit.healthy"), "1 while records can be written."},
+    {"postern_audit_writable", CUSTOM("gauge", write_writable), "1 while records can be written."},
+    {"postern_audit_healthy", STATUS("gauge", "audit.healthy"),
+     "1 unless the last write, sync or rotation failed."},
+    {"postern_audit_lost_records_total", STATUS("counter", "audit.lost_records"),
+     "Records that were not written."},
+    {"postern_audit_free_bytes", STATUS("gauge", "audit.free_bytes"), "Room on the audit disk."},
+    {"postern_audit_reserve_bytes", STATUS("gauge", "audit.reserve_bytes"),
+     "The room under which the sandbox that fills the disk is refused."},
+    {"postern_audit_throttled_sandboxes", STATUS("gauge", "audit.throttled"),
+     "Sandboxes refused for filling the disk."},
     {"postern_audit_records_total", STATUS("counter", "audit.records"), "Records written."},
     {"postern_audit_written_bytes_total", STATUS("counter", "audit.bytes"), "Bytes of records."},
     {"postern_audit_failures_total", COUNTED(AUDIT_FAILURES), "Batches that were not written."},

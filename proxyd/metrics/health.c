@@ -8,6 +8,12 @@ const json_t *report_find(const struct report *report, const char *path)
     return value;
 }
 
+bool report_says(const struct report *report, const char *path, const char *text)
+{
+    const char *actual = json_string_value(report_find(report, path));
+    return actual && strcmp(actual, text) == 0;
+}
+
 static bool has_stuck_worker(const struct report *report)
 {
     return report->stuck_workers > 0;
@@ -24,25 +30,27 @@ static bool is_draining(const struct report *report)
     return json_is_true(report_find(report, "draining"));
 }
 
-static bool refuses_for_audit(const struct report *report)
+/* A disk with no room counts before any record has been lost to it. */
+bool health_audit_is_unwritable(const struct report *report)
 {
-    return json_is_false(report_find(report, "audit.healthy"));
+    const json_t *room = report_find(report, "audit.free_bytes");
+    return json_is_true(report_find(report, "audit.full")) ||
+           (room && json_integer_value(room) == 0);
 }
 
-static bool is_org_state(const struct report *report, const char *state)
+static bool refuses_for_audit(const struct report *report)
 {
-    const char *actual = json_string_value(report_find(report, "governance.state"));
-    return actual && strcmp(actual, state) == 0;
+    return health_audit_is_unwritable(report) && report_says(report, "audit.on_failure", "deny");
 }
 
 static bool is_org_pending(const struct report *report)
 {
-    return is_org_state(report, "pending");
+    return report_says(report, "governance.state", "pending");
 }
 
 static bool is_org_stale(const struct report *report)
 {
-    return is_org_state(report, "stale");
+    return report_says(report, "governance.state", "stale");
 }
 
 /* With no descriptor left, the next accept will fail, though none may have been tried. */

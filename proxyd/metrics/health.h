@@ -12,5 +12,8 @@ unsigned health_write_ready(const struct report *report, struct buf *out);
 const char *health_reason(size_t index);
 bool health_reason_holds(size_t index, const struct report *report);
 
+bool health_audit_is_unwritable(const struct report *report);
+
 /* The status's member at a path such as "audit.records", or NULL. */
 const json_t *report_find(const struct report *report, const char *path);
+bool report_says(const struct report *report, const char *path, const char *text);

@@ -59,9 +59,8 @@ static void end_visit(struct visit *visit)
     spares_take_back(&metrics->spares, visit->watcher.fd);
     buf_free(&visit->input);
     buf_free(&visit->output);
-    link_remove(&visit->link);
     metrics->visit_count--;
-    free(visit);
+    loop_free_later(&metrics->loop, &visit->link);
 }
 
 static void enter(struct visit *visit, enum visit_state state)
