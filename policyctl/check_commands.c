@@ -1,6 +1,7 @@
 #include "common/clock.h"
 #include "policyctl/answer.h"
 #include "policyctl/batch.h"
+#include "policyctl/follow.h"
 #include "policyctl/governance_view.h"
 #include "policyctl/rule_view.h"
 
@@ -153,11 +154,15 @@ const struct command check_commands[] = {
         .words = "log",
         .summary = "Show what was blocked and allowed, by sandbox and host",
         .example = "log web --limit 20",
-        .parameters =
-            PARAMETERS({NULL, "SANDBOX", "sandbox", "Only this sandbox's traffic"},
-                       {"limit", "N", "limit", "Only the latest N rows", PARAMETER_NUMBER}),
+        .parameters = PARAMETERS(
+            {NULL, "SANDBOX", "sandbox", "Only this sandbox's traffic"},
+            {"limit", "N", "limit", "Only the latest N rows", PARAMETER_NUMBER},
+            {"follow", NULL, NULL, "Show each new decision as it is made, until interrupted",
+             PARAMETER_SWITCH}),
         .operation = "log",
         .render = render_log,
+        .stream = follow_run,
+        .stream_flag = "follow",
     },
     {0},
 };
