@@ -36,19 +36,10 @@ static bool append_request(struct buf *out, struct slice method, struct slice pa
     return !pattern.failed;
 }
 
-/* False unless a rule would read the text as this one destination: `asn:443` is a whole network. */
-static bool format_exact(const struct destination *destination, char text[RESOURCE_TEXT_SIZE])
-{
-    struct resource exact, read;
-    struct error ignored;
-    resource_from_destination(destination, &exact);
-    return resource_parse(slice_of(resource_format(&exact, text)), &read, &ignored) &&
-           read.kind == exact.kind;
-}
-
 static bool append_command(struct buf *out, const struct slice *parts)
 {
     struct destination destination;
+    struct resource exact;
     struct error ignored;
     char text[RESOURCE_TEXT_SIZE];
     struct slice kind = parts[DENIAL_KIND], sandbox = parts[DENIAL_SANDBOX];
@@ -60,9 +51,10 @@ static bool append_command(struct buf *out, const struct slice *parts)
     if (!implicit && !slice_equal(kind, SLICE("explicit")) && !slice_equal(kind, SLICE("guard")))
         return false;
     if (!sandbox.len ||
-        !destination_parse(parts[DENIAL_RESOURCE], ASSUMED_PORT, &destination, &ignored) ||
-        !format_exact(&destination, text))
+        !destination_parse(parts[DENIAL_RESOURCE], ASSUMED_PORT, &destination, &ignored))
         return false;
+    resource_from_destination(&destination, &exact);
+    resource_format(&exact, text);
 
     /* No local allow overrules an organisation, and an address may be a guarded one. */
     bool allows = implicit && !parts[DENIAL_ORGANISATION].len && !destination.host.is_address;

@@ -1,5 +1,3 @@
-#include "policyctl/report/report_command.h"
-
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -148,7 +146,7 @@ static bool write_page(const struct invocation *call, const struct summary *summ
     return file_replace(invocation_text(call, "html"), buf_slice(&html), 0600, err);
 }
 
-json_t *report_answer(struct invocation *call, struct error *err)
+static json_t *answer_report(struct invocation *call, struct error *err)
 {
     const char *page = invocation_text(call, "html");
     AUTO_FREE struct summary *summary = xcalloc(1, sizeof *summary);
@@ -216,7 +214,7 @@ static void render_table(struct console *console, const struct view *view, const
     grid_finish(&grid, console);
 }
 
-void report_render(const struct invocation *call, const json_t *answer)
+static void render_report(const struct invocation *call, const json_t *answer)
 {
     AUTO_BUF struct buf nodes = {0};
     int64_t first, last;
@@ -233,3 +231,21 @@ void report_render(const struct invocation *call, const json_t *answer)
     console_note(call->console, "From %s to %s UTC, on %s", TIME_TEXT(first, TIME_FULL),
                  TIME_TEXT(last, TIME_FULL), buf_string(&nodes));
 }
+
+const struct command audit_report_commands[] = {
+    {
+        .words = "audit report",
+        .summary = "Sum connections, denials and bytes, as a table or a page",
+        .details = "Files from many nodes are summed together. Exits 1 if a line is damaged.",
+        .example = "audit report --since 1d --html report.html",
+        .parameters = PARAMETERS(
+            AUDIT_DIR_ARGUMENT,
+            {"by", "WHAT", NULL, "A row for each host (the default), sandbox, rule or secret",
+             .choices = "host|sandbox|rule|secret"},
+            {"html", "FILE", NULL, "Write one page, with charts, that needs no network"},
+            AUDIT_FILTER_FLAGS),
+        .answer = answer_report,
+        .render = render_report,
+    },
+    {0},
+};

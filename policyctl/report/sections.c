@@ -142,6 +142,19 @@ static struct figures unlisted(const struct ledger_row *group, const struct rank
     return rest;
 }
 
+/* One large upload matters more than the last of the busy destinations. */
+static void promote_largest_sender(struct ranking *members, size_t shown)
+{
+    size_t largest = 0;
+    for (size_t i = 1; i < members->count; i++) {
+        if (members->rows[i]->figures.of[FIGURE_BYTES_SENT] >
+            members->rows[largest]->figures.of[FIGURE_BYTES_SENT])
+            largest = i;
+    }
+    if (shown && largest >= shown)
+        members->rows[shown - 1] = members->rows[largest];
+}
+
 static void append_group(struct buf *out, const struct summary *summary,
                          const struct breakdown *breakdown, const struct ledger_row *group)
 {
@@ -150,6 +163,7 @@ static void append_group(struct buf *out, const struct summary *summary,
     AUTO_RANKING struct ranking members =
         ledger_rank(&summary->ledgers[breakdown->members], order, &group->key.parts[0]);
     size_t shown = min_size(members.count, TOP_WITHIN);
+    promote_largest_sender(&members, shown);
     buf_append_string(out, "<tr class=\"group\"><td>");
     markup_name(out, "strong", group->key.parts[0], breakdown->unnamed);
     buf_printf(out, " <span class=\"quiet\">last %s</span>", TIME_TEXT(group->last, TIME_BRIEF));
