@@ -28,7 +28,8 @@ static void add_change_cells(struct grid *grid, const json_t *row)
                             : *previous ? xformat("no longer %s", previous)
                                         : xstrdup(answer_text(row, "reason"));
     grid_add(grid, answer_equals(row, "to", "allowed") ? STYLE_GOOD : STYLE_BAD, change);
-    grid_add(grid, STYLE_PLAIN, cause);
+    AUTO_FREE char *line = xformat("line %lld of the file", answer_number(row, "line"));
+    grid_add(grid, STYLE_PLAIN, answer_number(row, "line") ? line : cause);
 }
 
 static void write_section(struct console *console, const char *heading, const json_t *rows,

@@ -208,6 +208,21 @@ static bool replay_all(struct diff *diff, const json_t *decisions, struct error 
     return true;
 }
 
+/* A new rule's id may be drawn afresh on each run, so people need its place in the file. */
+static void put_lines(json_t *changes, const struct policy_file *file)
+{
+    json_auto_t *lines = JSON_PACK("{}");
+    const char *key;
+    json_t *row;
+    for (size_t i = 0; i < file->rule_count; i++)
+        json_put(lines, file->rules[i]->label, json_integer(file->lines[i]));
+    json_object_foreach (changes, key, row) {
+        const char *label = json_string_value(json_object_get(row, "rule"));
+        if (label && json_object_get(lines, label))
+            json_put(row, "line", json_incref(json_object_get(lines, label)));
+    }
+}
+
 json_t *policy_diff(struct call *call, const struct policy_file *file, struct slice text,
                     const json_t *decisions, struct error *err)
 {
@@ -224,6 +239,7 @@ json_t *policy_diff(struct call *call, const struct policy_file *file, struct sl
     generation_unref(draft);
     if (!ok)
         return NULL;
+    put_lines(changes, file);
     json_put(answer, "replayed", json_integer(diff.replayed));
     json_put(answer, "changes", recorded_rows(changes));
     json_put(answer, "unknown", recorded_rows(unknown));
