@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Sequence
 
-from . import apply, scrub, startup
+from . import apply, query, scrub, startup
 from .measure import measure
 from .peers import PEERS, Peer, Postern
 from .process import Failure
@@ -27,7 +27,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer", action="append", choices=PEERS, help="only this; repeatable")
     parser.add_argument(
         "--workload", action="append",
-        choices=[*(workload.name for workload in WORKLOADS), startup.NAME, apply.NAME, scrub.NAME],
+        choices=[
+            *(workload.name for workload in WORKLOADS),
+            startup.NAME, apply.NAME, scrub.NAME, query.NAME,
+        ],
         help="only this; repeatable",
     )
     parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
@@ -35,12 +38,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--entries", type=int, default=1_000_000, help="of a policy file; default: %(default)s"
     )
+    parser.add_argument(
+        "--records", type=int, default=1_000_000, help="of an audit trail; default: %(default)s"
+    )
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     arguments = parser.parse_args()
     if arguments.rounds < 1 or not 0 < arguments.seconds <= 600:
         parser.error("--rounds must be at least 1, and --seconds above 0 and at most 600")
     if not 10 <= arguments.entries <= 2_000_000:
         parser.error("--entries must be from 10 to 2000000")
+    if not 1000 <= arguments.records <= 10_000_000:
+        parser.error("--records must be from 1000 to 10000000")
     return arguments
 
 
@@ -70,6 +78,9 @@ def run(arguments: argparse.Namespace) -> Json:
         applied = apply.measure(stage, arguments.entries) if ours and wanted else []
         wanted = not arguments.workload or scrub.NAME in arguments.workload
         scrubbed = scrub.compare(stage, rounds, seconds) if ours and wanted else []
+    wanted = not arguments.workload or query.NAME in arguments.workload
+    programs = arguments.programs.resolve()
+    queried = query.compare(programs, arguments.records, rounds) if ours and wanted else None
     return {
         "machine": describe_machine(),
         "versions": {peer.name: peer.version for peer in peers},
@@ -79,6 +90,7 @@ def run(arguments: argparse.Namespace) -> Json:
         "run_added_ms": spread(added) if added else None,
         "apply": applied,
         "scrub": scrubbed,
+        "query": queried,
     }
 
 

@@ -63,6 +63,15 @@ def format_table(report: Json) -> str:
         f"CPU for a scrubbed download / one with --no-scrub, {row['body']}: "
         f"{_format_spread(row['ratio'])}" for row in report["scrub"]
     ]
+    if query := report["query"]:
+        lines += [
+            f"CPU of {query['jq']} / `audit query`, {query['records']:,} records: "
+            f"{_format_spread(query['speed_ratio'])}; the query's seconds: "
+            f"{_format_spread(query['seconds']['all'])}",
+            "Its peak memory / that for a tenth of the records: "
+            f"{_format_spread(query['memory_ratio'])}; KiB: "
+            f"{_format_spread(query['peak_kib']['all'])}",
+        ]
     return "\n".join([
         *lines,
         "",
