@@ -16,8 +16,6 @@
 /* clang-format off */
 #define AUDIT_DIR_ARGUMENT \
     {NULL, "DIR", "dir", "A folder of audit files, or one file (default: the home's)"}
-#define AUDIT_DIR_FLAG \
-    {"dir", "DIR", "dir", "Read this folder of audit files, or one file, not the home's"}
 #define AUDIT_SANDBOX_FLAG {"sandbox", "NAME", "sandbox", "Only this sandbox"}
 #define AUDIT_HOST_FLAG \
     {"host", "RESOURCE", "hosts", "Only destinations that match, as in a rule", PARAMETER_REPEATED}
