@@ -14,7 +14,7 @@ static const struct {
     [DENY_UNINSPECTABLE] = {"uninspectable", "the traffic must be inspected, but is not HTTP"},
     [DENY_APPROVAL] = {"approval", "the organisation policy asks for an approval"},
     [DENY_DISABLED] = {"disabled", "UDP is not relayed"},
-    [DENY_THROTTLED] = {"throttled", "this sandbox wrote most of the last hour's audit records, "
+    [DENY_THROTTLED] = {"throttled", "this sandbox wrote much of the last hour's audit records, "
                                      "and the disk has less free than audit.reserve"},
 };
 

@@ -90,7 +90,7 @@ const struct setting settings_table[] = {
      "Denials of one sandbox that get a record each, before the rest fold into one",
      .max = 1000000000},
     {"audit.reserve", AT(audit_reserve), &setting_size, "256MiB",
-     "Free space, at most a tenth of the disk, under which the sandbox that fills it gets 503",
+     "Free space, at most a tenth of the disk, under which sandboxes that fill it get 503",
      .max = UINT64_C(1) << 40},
 
     {"limits.head_bytes", AT(limits_head_bytes), &setting_size, "64KiB",

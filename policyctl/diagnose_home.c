@@ -214,7 +214,7 @@ static void check_audit_limits(const json_t *audit, struct finding *finding)
                     "the disk has no room for records");
     for (size_t i = 0; i < json_array_size(throttled); i++)
         finding_add(finding, GRADE_WARNING, "make room, or lower audit.reserve",
-                    "sandbox %s gets 503, since it wrote most of the last hour's records",
+                    "sandbox %s gets 503, since it wrote much of the last hour's records",
                     json_string_value(json_array_get(throttled, i)));
     if (lost)
         finding_add(finding, GRADE_WARNING, "see the records_lost events for when",

@@ -7,6 +7,7 @@
 #include "audit/management.h"
 #include "audit/space.h"
 #include "common/alloc.h"
+#include "common/buf.h"
 #include "common/clock.h"
 #include "common/home.h"
 #include "common/log.h"
@@ -59,7 +60,6 @@ struct ledger {
     bool stopping;
     uint64_t reserve, revision;
     struct table accounts;
-    struct usage usage;
     uint64_t lost, lost_unrecorded;
     int64_t lost_since;
 };
@@ -128,7 +128,6 @@ void account_charge(struct account *account, uint64_t bytes, int64_t now)
 {
     pthread_mutex_lock(&account->ledger->lock);
     usage_add(&account->usage, bytes, now);
-    usage_add(&account->ledger->usage, bytes, now);
     pthread_mutex_unlock(&account->ledger->lock);
 }
 
@@ -210,36 +209,55 @@ static void record_loss(struct ledger *ledger)
     pthread_mutex_unlock(&ledger->lock);
 }
 
-static bool is_to_blame(struct account *account, const struct audit_space *space, int64_t now)
+/* Of the sandboxes that wrote anything. Strangers are left out, or a guest could raise it by
+ * sending a wrong token. */
+static uint64_t average_usage(struct ledger *ledger, int64_t now)
 {
-    if (space->free >= space->reserve)
-        return false;
-    uint64_t bytes = usage_sum(&account->usage, now);
-    return account->name[0] && bytes >= LEAST_BLAMED && bytes >= space->reserve / BLAMED_PART &&
-           bytes > usage_sum(&account->ledger->usage, now) / 2;
-}
-
-static void throttle(struct ledger *ledger, const struct audit_space *space)
-{
-    char began[SANDBOX_NAME_SIZE] = "";
-    char ended[SANDBOX_NAME_SIZE] = "";
-    int64_t now = clock_monotonic();
-    pthread_mutex_lock(&ledger->lock);
+    uint64_t sum = 0;
+    uint64_t writers = 0;
     TABLE_EACH (entry, &ledger->accounts) {
         struct account *account = CONTAINER_OF(entry, struct account, entry);
-        bool blamed = is_to_blame(account, space, now);
-        if (blamed == account_is_throttled(account))
-            continue;
+        uint64_t bytes = account->name[0] ? usage_sum(&account->usage, now) : 0;
+        sum += bytes;
+        writers += bytes > 0;
+    }
+    return writers ? sum / writers : 0;
+}
+
+/* One that is throttled stays so down to half the average. Otherwise equal writers would free each
+ * other by turns, and fill the disk together. */
+static bool is_to_blame(struct account *account, const struct audit_space *space, uint64_t average,
+                        int64_t now)
+{
+    uint64_t bytes = usage_sum(&account->usage, now);
+    return space->free < space->reserve && bytes >= LEAST_BLAMED &&
+           bytes >= space->reserve / BLAMED_PART &&
+           bytes >= (account_is_throttled(account) ? average / 2 : average);
+}
+
+/* Throttling the strangers only folds all their denials, so it is not announced. */
+static void throttle(struct ledger *ledger, const struct audit_space *space)
+{
+    AUTO_BUF struct buf began = {0};
+    AUTO_BUF struct buf ended = {0};
+    int64_t now = clock_monotonic();
+    pthread_mutex_lock(&ledger->lock);
+    uint64_t average = average_usage(ledger, now);
+    TABLE_EACH (entry, &ledger->accounts) {
+        struct account *account = CONTAINER_OF(entry, struct account, entry);
+        bool blamed = is_to_blame(account, space, average, now);
+        struct buf *names = blamed ? &began : &ended;
+        if (blamed != account_is_throttled(account) && account->name[0])
+            buf_printf(names, "%s%s", buf_len(names) ? " " : "", account->name);
         account->throttled = blamed;
-        memcpy(blamed ? began : ended, account->name, sizeof account->name);
     }
     pthread_mutex_unlock(&ledger->lock);
-    if (ended[0])
-        log_info("sandbox %s is served again", ended);
-    if (began[0])
-        log_warning("sandbox %s gets 503: it wrote most of the last hour's audit records, and "
+    for (struct slice rest = buf_slice(&ended), name; rest.len && slice_next(&rest, ' ', &name);)
+        log_info("sandbox %.*s is served again", SLICE_ARG(name));
+    for (struct slice rest = buf_slice(&began), name; rest.len && slice_next(&rest, ' ', &name);)
+        log_warning("sandbox %.*s gets 503: it wrote much of the last hour's audit records, and "
                     "less than audit.reserve is free",
-                    began);
+                    SLICE_ARG(name));
 }
 
 /* Space that hovers about the mark gets one warning. */
@@ -356,7 +374,7 @@ void ledger_describe(struct ledger *ledger, json_t *audit)
     json_object_set_new(audit, "lost_records", json_integer((json_int_t)ledger->lost));
     TABLE_EACH (entry, &ledger->accounts) {
         const struct account *account = CONTAINER_OF(entry, struct account, entry);
-        if (account_is_throttled(account))
+        if (account_is_throttled(account) && account->name[0])
             json_array_append_new(throttled, json_string(account->name));
     }
     pthread_mutex_unlock(&ledger->lock);

@@ -203,7 +203,7 @@ static const struct family families[] = {
      "Records that were not written."},
     {"postern_audit_free_bytes", STATUS("gauge", "audit.free_bytes"), "Room on the audit disk."},
     {"postern_audit_reserve_bytes", STATUS("gauge", "audit.reserve_bytes"),
-     "The room under which the sandbox that fills the disk is refused."},
+     "The room under which sandboxes that fill the disk are refused."},
     {"postern_audit_throttled_sandboxes", STATUS("gauge", "audit.throttled"),
      "Sandboxes refused for filling the disk."},
     {"postern_audit_records_total", STATUS("counter", "audit.records"), "Records written."},

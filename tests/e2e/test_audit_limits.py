@@ -252,3 +252,90 @@ def test_under_the_reserve_only_the_sandbox_that_wrote_most_is_refused(net, post
     folds = postern.records(deny_kind="throttled")
     assert total(folds) == refused >= 52 > len(folds)
     assert postern.log.count("disk is filling") == postern.log.count("gets 503") == 1
+
+
+def test_equally_heavy_writers_are_all_refused_and_do_not_free_each_other(net, postern, disk):
+    net.http("api.test")
+    postern.start()
+    postern.allow("api.test")
+    heavy = {f"heavy{number}": f"127.0.0.3{number}" for number in range(3)}
+    for name, source in heavy.items():
+        postern.ctl("sandbox", "add", name, "--source", source)
+    clients = [postern.dial(source=source) for source in heavy.values()]
+
+    def write():
+        return {client.get("http://api.test/" + "x" * 2000).status for client in clients}
+
+    for _ in range(30):
+        assert write() == {200}
+    disk.leave(780 * KIB)
+    wait_until(lambda: audit(postern)["throttled"], "the first throttle")
+
+    def all_are_refused():
+        statuses = {get(postern, "http://api.test/", source).status for source in heavy.values()}
+        return statuses == {503}
+
+    wait_until(all_are_refused, "every heavy writer's throttle")
+    assert sorted(audit(postern)["throttled"]) == list(heavy)
+    assert get(postern, "http://api.test/", QUIET).status == 200
+    disk.clear()
+    wait_until(lambda: postern.log.count("is served again") == 3, "the recovery")
+    assert [postern.log.count(f"sandbox {name} gets 503") for name in heavy] == [1, 1, 1]
+
+
+@pytest.mark.settings({"audit.denials_per_second": 10_000, "listen.anonymous": False})
+def test_strangers_neither_use_up_the_reserve_nor_shield_a_sandbox(net, postern, disk):
+    net.http("api.test")
+    postern.start()
+    postern.allow("api.test")
+    add_sandboxes(postern)
+    while audit(postern)["bytes"] < 120 * KIB:
+        for _ in range(50):
+            assert get(postern, "http://api.test/").status == 403
+    client = postern.dial(source=LOUD)
+    for _ in range(26):  # less than the strangers wrote
+        assert client.get("http://api.test/" + "x" * 2000).status == 200
+    disk.leave(600 * KIB)
+    wait_until(lambda: audit(postern)["throttled"] == ["loud"], "the throttle")
+    for _ in range(20):
+        assert get(postern, "http://api.test/").status == 403
+    assert counter(postern, "limit_audit_denials") == 20
+    assert get(postern, "http://api.test/", QUIET).status == 200
+
+
+@pytest.mark.settings({"audit.on_failure": "count", "audit.progress_interval": "100ms"})
+def test_the_report_sums_live_bytes_and_notes_what_was_lost(net, postern, disk):
+    net.tcp("db.test", 7), net.tcp("cache.test", 7)
+    postern.start()
+    postern.allow("*.test")
+    add_sandboxes(postern)
+    for source, host, size in [(LOUD, "db", 5000), (LOUD, "cache", 300), (QUIET, "db", 20)]:
+        client = postern.dial(source=source)
+        assert client.connect(f"{host}.test:7").status == 200
+        client.send(bytes(size))
+        client.read(size)
+        client.close()
+
+    def ended():
+        results = postern.records("network_egress_execution")
+        return sum(each["network_egress_execution"]["end"] != "open" for each in results)
+
+    wait_until(lambda: ended() == 3, "the tunnels' records")
+    assert postern.json("audit", "report")["notes"] == []
+    fill(postern, disk)
+    for _ in range(20):
+        assert get(postern, "http://denied.example/").status == 403
+    disk.clear()
+    wait_until(lambda: losses(postern), "the loss")
+
+    def sums(by):
+        rows = postern.json("audit", "report", "--by", by)["rows"]
+        return {row[by]: (row["bytes_sent"], row["bytes_received"])
+                for row in rows if row["bytes_sent"]}
+
+    assert sums("sandbox") == {"loud": (5300, 5300), "quiet": (20, 20)}
+    assert sums("host") == {"db.test:7": (5020, 5020), "cache.test:7": (300, 300)}
+    report = postern.json("audit", "report")
+    assert report["lost"] == 20 - total(postern.records(decision=DENY)) > 0
+    (note,) = report["notes"]
+    assert "could not write" in note and str(report["lost"]) in note
