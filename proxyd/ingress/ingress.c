@@ -40,6 +40,7 @@ void ingress_review(struct ingress *ingress, const struct generation *previous)
         client_review(CONTAINER_OF(link, struct client, link));
     exchanges_review(ingress, ingress->generation->keyring != previous->keyring);
     pool_review(ingress->egress, upstream_may_stay, (void *)ingress->generation);
+    meters_review(ingress);
     loop_settle(ingress->loop);
     tabs_review(ingress);
 }

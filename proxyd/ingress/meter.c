@@ -32,9 +32,10 @@ static void report(struct client *client, const char *end, const struct trouble 
 static void report_due(struct deadline *deadline)
 {
     struct ingress *ingress = CONTAINER_OF(deadline, struct ingress, meters.next_report);
+    int64_t interval = ingress->settings->audit_progress_interval;
     LIST_EACH (link, &ingress->meters.unreported) {
         struct client *client = client_of(link);
-        int64_t wait = client->meter.report_at - ingress->loop->now;
+        int64_t wait = client->meter.unreported_since + interval - ingress->loop->now;
         if (wait > 0) {
             deadline_set(deadline, wait);
             return;
@@ -46,6 +47,12 @@ static void report_due(struct deadline *deadline)
 void meters_open(struct ingress *ingress)
 {
     deadline_init(&ingress->meters.next_report, ingress->loop, report_due);
+}
+
+void meters_review(struct ingress *ingress)
+{
+    deadline_stop(&ingress->meters.next_report);
+    report_due(&ingress->meters.next_report);
 }
 
 void meters_close(struct ingress *ingress)
@@ -90,10 +97,9 @@ void meter_count(struct client *client, uint64_t sent, uint64_t received)
     ingress->loop->counters[COUNT_BYTES_RECEIVED] += received;
     if (link_is_listed(&meter->unreported) || !meter->started)
         return;
-    int64_t interval = ingress->settings->audit_progress_interval;
-    meter->report_at = ingress->loop->now + interval;
+    meter->unreported_since = ingress->loop->now;
     if (!ingress->meters.next_report.due)
-        deadline_set(&ingress->meters.next_report, interval);
+        deadline_set(&ingress->meters.next_report, ingress->settings->audit_progress_interval);
     list_append(&ingress->meters.unreported, &meter->unreported);
 }
 

@@ -14,7 +14,7 @@ struct ingress;
 /* Zeroed while the client has no allowed destination. */
 struct meter {
     struct link unreported; /* listed while it has counts that no record has */
-    int64_t started, report_at;
+    int64_t started, unreported_since;
     uint64_t sent, received, requests;
     struct rule *rule; /* a reference, or NULL */
     const char *end;   /* why the proxy is ending it, if it is */
@@ -30,6 +30,9 @@ struct meters {
 
 void meters_open(struct ingress *ingress);
 void meters_close(struct ingress *ingress);
+
+/* For when audit.progress_interval may have changed. */
+void meters_review(struct ingress *ingress);
 
 /* For a connection that has just been recorded as allowed, and whose `destination` is the ruling's.
  * A meter that is running goes on. */

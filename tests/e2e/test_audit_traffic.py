@@ -84,6 +84,25 @@ def test_an_open_connection_reports_only_what_is_new(net, proxy):
     assert (last["end"], last["bytes_sent"]) == ("denied", 0)
 
 
+def test_a_shorter_progress_interval_applies_to_bytes_that_are_waiting(net, proxy):
+    net.tcp("db.test", 7)
+    proxy.allow("db.test")
+    client = proxy.tunnel("db.test:7")
+    client.send(b"ping")
+    client.read(4)
+    proxy.ctl("settings", "set", "audit.progress_interval", "100ms")
+    assert [(each["end"], each["bytes_sent"]) for each in traffic(proxy)] == [("open", 4)]
+    proxy.ctl("settings", "set", "audit.progress_interval", "1h")
+    client.send(b"again")
+    client.read(5)
+    client.close()
+    assert traffic(proxy, 2)[1]["bytes_sent"] == 5
+    proxy.ctl("settings", "set", "audit.progress_interval", "100ms")  # with nothing waiting
+    client = proxy.tunnel("db.test:7")
+    client.send(b"x")
+    assert traffic(proxy, 3)[2]["end"] == "open"
+
+
 @pytest.mark.settings({"timeouts.idle": "200ms"})
 def test_a_failed_dial_and_an_idle_tunnel_say_so(net, proxy):
     net.tcp("db.test", 7)
