@@ -7,10 +7,13 @@
 
 #include "common/file.h"
 #include "common/home.h"
+#include "common/key_file.h"
 #include "common/log.h"
 
 #define HEAD_FILE "audit.head"
 #define HEAD_LIMIT (4 * KIB)
+/* The head before the first seal, which tells a new chain from one whose head was lost. */
+#define FIRST_HEAD SLICE("{\"number\":0}\n")
 
 static int compare_seals(const void *left, const void *right)
 {
@@ -43,24 +46,24 @@ bool audit_chain_list(const char *folder, const struct audit_key *key, struct se
     return true;
 }
 
-static bool read_head(const char *path, struct seal_link *head, uint64_t *pruned)
+static bool read_head(const char *path, struct seal_link *head, struct seal_marks *marks)
 {
     struct error err;
     AUTO_BUF struct buf text = {0};
     json_auto_t *object =
         file_read(path, HEAD_LIMIT, &text, &err) ? json_parse(buf_slice(&text), &err) : NULL;
-    *pruned = (uint64_t)json_integer_value(json_object_get(object, "pruned_through"));
+    marks->pruned = (uint64_t)json_integer_value(json_object_get(object, "pruned_through"));
+    marks->missing = (uint64_t)json_integer_value(json_object_get(object, "pruned_missing"));
     if (seal_link_from_json(object, head))
         return true;
     *head = (struct seal_link){0};
-    return false;
+    return slice_equal(buf_slice(&text), FIRST_HEAD);
 }
 
 bool audit_chain_read_head(const char *home, struct seal_link *head)
 {
     AUTO_FREE char *path = home_path(home, HEAD_FILE);
-    uint64_t pruned;
-    return read_head(path, head, &pruned);
+    return read_head(path, head, &(struct seal_marks){0}) && head->number;
 }
 
 /* Moves the head on to `seal`, unless it is there already or the seal is of another line. */
@@ -72,6 +75,8 @@ static bool advance(struct audit_chain *chain, const struct seal *seal, struct e
         AUTO_BUF struct buf text = {0};
         json_auto_t *object = seal_link_to_json(&seal->self);
         json_object_set_new(object, "pruned_through", json_integer((json_int_t)seal->marks.pruned));
+        json_object_set_new(object, "pruned_missing",
+                            json_integer((json_int_t)seal->marks.missing));
         json_append(&text, object);
         buf_append_byte(&text, '\n');
         if (text.failed)
@@ -80,7 +85,7 @@ static bool advance(struct audit_chain *chain, const struct seal *seal, struct e
             return false;
     }
     chain->head = seal->self;
-    chain->pruned = seal->marks.pruned;
+    chain->marks = seal->marks;
     return true;
 }
 
@@ -88,7 +93,7 @@ static bool advance(struct audit_chain *chain, const struct seal *seal, struct e
 static bool find_head(struct audit_chain *chain, const char *folder, struct error *err)
 {
     struct seal_list list;
-    if (read_head(chain->head_path, &chain->head, &chain->pruned))
+    if (read_head(chain->head_path, &chain->head, &chain->marks))
         return true;
     if (!audit_chain_list(folder, &chain->key, &list, err))
         return false;
@@ -102,10 +107,10 @@ static bool find_head(struct audit_chain *chain, const char *folder, struct erro
                     seal.self.file);
         return advance(chain, &seal, err);
     }
-    return access(chain->head_path, F_OK) != 0 ||
-           FAIL(err, ERROR_CONFLICT,
-                "%s is damaged; copy the newest finished audit file back into %s, and the chain "
-                "goes on from it",
+    return FAIL(err, ERROR_CONFLICT,
+                "%s is missing or damaged; copy the newest finished audit file back into %s, and "
+                "the chain goes on from it, or move the head and " AUDIT_KEY_FILE
+                " away to begin a new chain",
                 chain->head_path, folder);
 }
 
@@ -116,12 +121,16 @@ static bool make_first_key(const struct audit_chain *chain, const char *path, co
     if (!audit_chain_list(folder, NULL, &list, err))
         return false;
     free(list.seals);
-    if (list.count || access(chain->head_path, F_OK) == 0)
+    struct seal_link head;
+    bool is_new = access(chain->head_path, F_OK) != 0 ||
+                  (read_head(chain->head_path, &head, &(struct seal_marks){0}) && !head.number);
+    if (list.count || !is_new)
         return FAIL(err, ERROR_CONFLICT,
                     "%s, the key that signs the audit files, is missing; restore it, or move %s "
                     "and %s away to begin a new chain",
                     path, folder, chain->head_path);
-    return audit_key_create(path, err);
+    return file_replace(chain->head_path, FIRST_HEAD, 0600, err) &&
+           key_file_create_ed25519(path, err);
 }
 
 bool audit_chain_open(struct audit_chain *chain, const char *home, const char *folder,
@@ -150,8 +159,10 @@ static bool add_seal(const struct audit_chain *chain, struct audit_file *file,
     seal->self.number = chain->head.number + 1;
     seal->self.branch = chain->branch;
     seal->previous = chain->head;
-    if (seal->marks.pruned < chain->pruned)
-        seal->marks.pruned = chain->pruned;
+    if (seal->marks.pruned <= chain->marks.pruned) {
+        seal->marks.pruned = chain->marks.pruned;
+        seal->marks.missing = chain->marks.missing;
+    }
     seal->time = clock_wall();
     seal->records = file->records;
     hash_read(file->digest, seal->content_hash);

@@ -11,7 +11,7 @@ struct audit_chain {
     struct audit_key key;
     char *head_path;
     struct seal_link head;
-    uint64_t pruned;
+    struct seal_marks marks; /* the head's; the next seal inherits those about pruning */
     uint64_t branch; /* not 0 once another writer has the main line, and with it the head's file */
 };
 

@@ -2,17 +2,14 @@
 
 #include <openssl/err.h>
 #include <openssl/evp.h>
-#include <openssl/pem.h>
 
 #include "common/alloc.h"
-#include "common/file.h"
 #include "common/key_file.h"
 
 enum {
     HASH_SIZE = 32,
     PUBLIC_KEY_SIZE = 32,
     SIGNATURE_SIZE = 64,
-    KEY_FILE_LIMIT = 64 * KIB,
 };
 
 static void write_hex(const uint8_t *bytes, size_t count, char *out)
@@ -67,55 +64,20 @@ void hash_of(struct slice bytes, char hash[HASH_TEXT_SIZE])
     EVP_MD_CTX_free(digest);
 }
 
-static struct slice written_to(BIO *memory)
-{
-    char *text;
-    size_t length = (size_t)BIO_get_mem_data(memory, &text);
-    return (struct slice){text, length};
-}
-
-bool audit_key_create(const char *path, struct error *err)
-{
-    EVP_PKEY *pair = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
-    BIO *pem = xcheck(BIO_new(BIO_s_secmem()));
-    bool ok = ((pair && PEM_write_bio_PrivateKey(pem, pair, NULL, NULL, 0, NULL, NULL) == 1) ||
-               FAIL_OPENSSL(err, "cannot make the audit key")) &&
-              key_file_create(path, written_to(pem), err);
-    BIO_free(pem);
-    EVP_PKEY_free(pair);
-    return ok;
-}
-
-static bool identify(struct audit_key *key)
+bool audit_key_read(struct audit_key *key, const char *path, bool private, struct error *err)
 {
     uint8_t raw[PUBLIC_KEY_SIZE];
     size_t length = sizeof raw;
     char hash[HASH_TEXT_SIZE];
-    if (!key->pair || !EVP_PKEY_is_a(key->pair, "ED25519") ||
-        EVP_PKEY_get_raw_public_key(key->pair, raw, &length) != 1)
+    const char *mend =
+        private ? "restore it from a backup" : "give a file with what `policyctl audit key` prints";
+    key->pair = key_file_read_ed25519(path, private, mend, err);
+    if (!key->pair)
         return false;
+    int result = EVP_PKEY_get_raw_public_key(key->pair, raw, &length);
+    INVARIANT(result == 1);
     hash_of((struct slice){(const char *)raw, length}, hash);
     return slice_to_string((struct slice){hash, KEY_ID_SIZE - 1}, key->id, sizeof key->id);
-}
-
-bool audit_key_read(struct audit_key *key, const char *path, bool private, struct error *err)
-{
-    AUTO_BUF struct buf text = {.secret = true};
-    char no_passphrase[] = ""; /* without one OpenSSL would ask at the terminal */
-    if (!file_read(path, KEY_FILE_LIMIT, &text, err))
-        return false;
-    BIO *input = xcheck(BIO_new_mem_buf(buf_slice(&text).ptr, (int)buf_len(&text)));
-    key->pair = private ? PEM_read_bio_PrivateKey(input, NULL, NULL, no_passphrase)
-                        : PEM_read_bio_PUBKEY(input, NULL, NULL, no_passphrase);
-    BIO_free(input);
-    ERR_clear_error();
-    if (identify(key))
-        return true;
-    audit_key_release(key);
-    return FAIL_INVALID(err, "%s holds no %s Ed25519 key in PEM; %s", path,
-                        private ? "private" : "public",
-                        private ? "restore it from a backup"
-                                : "give a file with what `policyctl audit key` prints");
 }
 
 void audit_key_release(struct audit_key *key)
@@ -126,10 +88,7 @@ void audit_key_release(struct audit_key *key)
 
 void audit_key_append_public(const struct audit_key *key, struct buf *pem)
 {
-    BIO *memory = xcheck(BIO_new(BIO_s_mem()));
-    pem->failed |= PEM_write_bio_PUBKEY(memory, key->pair) != 1;
-    buf_append(pem, written_to(memory));
-    BIO_free(memory);
+    key_append_public_pem(key->pair, pem);
 }
 
 bool audit_key_sign(const struct audit_key *key, struct slice message,

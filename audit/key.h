@@ -19,8 +19,6 @@ struct audit_key {
     char id[KEY_ID_SIZE];
 };
 
-MUST_CHECK bool audit_key_create(const char *path, struct error *err);
-
 /* A missing file is ERROR_NOT_FOUND. */
 MUST_CHECK bool audit_key_read(struct audit_key *key, const char *path, bool private,
                                struct error *err);

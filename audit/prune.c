@@ -38,9 +38,23 @@ static bool check_signed(const struct seal *listed, const char *folder, const st
                 folder, listed->self.file);
 }
 
-bool prune_plan(struct prune_plan *plan, const char *folder, const struct audit_key *key,
+static uint64_t count_missing(const struct prune_plan *plan, uint64_t pruned)
+{
+    uint64_t missing = plan->through > pruned ? plan->through - pruned : 0, last = pruned;
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct seal_link *link = &plan->list.seals[i].self;
+        if (!link->branch && link->number > last) {
+            last = link->number;
+            missing--;
+        }
+    }
+    return missing;
+}
+
+bool prune_plan(struct prune_plan *plan, const char *folder, const struct audit_chain *chain,
                 const struct prune_request *request, struct error *err)
 {
+    const struct audit_key *key = &chain->key;
     *plan = (struct prune_plan){0};
     if (!audit_chain_list(folder, key, &plan->list, err))
         return false;
@@ -63,6 +77,7 @@ bool prune_plan(struct prune_plan *plan, const char *folder, const struct audit_
         plan->bytes += group.bytes;
         plan->kept_bytes -= group.bytes;
     }
+    plan->missing = count_missing(plan, chain->marks.pruned);
     return true;
 }
 
@@ -79,6 +94,7 @@ json_t *prune_describe(const struct prune_plan *plan)
         json_object_set_new(summary, "first", json_string(seals[0].self.file));
         json_object_set_new(summary, "last", json_string(seals[plan->count - 1].self.file));
         json_object_set_new(summary, "through", json_integer((json_int_t)plan->through));
+        json_object_set_new(summary, "missing", json_integer((json_int_t)plan->missing));
     }
     return summary;
 }

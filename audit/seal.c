@@ -49,6 +49,8 @@ bool seal_format(struct seal *seal, struct slice identity, const struct audit_ke
     add_link(line, MEMBER("join"), &seal->marks.join);
     if (seal->marks.pruned)
         line_number(line, MEMBER("pruned_through"), seal->marks.pruned);
+    if (seal->marks.missing)
+        line_number(line, MEMBER("pruned_missing"), seal->marks.missing);
     line_string(line, MEMBER("key_id"), key->id);
     if (!audit_key_sign(key, buf_slice(line), signature, err))
         return false;
@@ -95,6 +97,7 @@ static bool parse(struct slice line, struct seal *seal)
     seal->recovered = json_is_true(json_object_get(payload, "recovered"));
     seal->marks.fork = json_is_true(json_object_get(payload, "fork"));
     seal->marks.pruned = number_at(payload, "pruned_through");
+    seal->marks.missing = number_at(payload, "pruned_missing");
     hash_of(line, seal->self.hash);
     return read_place(payload, &seal->self) &&
            clock_parse(json_slice(json_object_get(record, "timestamp")), &seal->time) &&

@@ -19,6 +19,7 @@ struct seal_marks {
     bool fork;
     struct seal_link join; /* the last seal of a branch */
     uint64_t pruned;       /* the files up to this number may be gone */
+    uint64_t missing;      /* how many of those were gone before a prune came to them */
 };
 
 struct seal {

@@ -10,6 +10,7 @@
 
 #include "audit/file.h"
 #include "common/alloc.h"
+#include "common/progress.h"
 
 static void free_file(struct surveyed *file)
 {
@@ -64,12 +65,27 @@ static char *examine(const struct survey *survey, struct surveyed *file, int fd)
     return content_fault(fd, &file->seal);
 }
 
+static bool is_audit_file(const FTSENT *found)
+{
+    struct slice name = {found->fts_name, found->fts_namelen};
+    return (found->fts_info == FTS_F || found->fts_info == FTS_SL) &&
+           (slice_ends_with(name, SLICE(".jsonl")) ||
+            slice_ends_with(name, SLICE(".jsonl" AUDIT_UNFINISHED)));
+}
+
+static bool count(struct survey *survey, const FTSENT *found, struct error *err)
+{
+    (void)found, (void)err;
+    survey->expected++;
+    return true;
+}
+
 static bool visit(struct survey *survey, const FTSENT *found, struct error *err)
 {
     struct slice name = {found->fts_name, found->fts_namelen};
-    bool unfinished = slice_ends_with(name, SLICE(".jsonl" AUDIT_UNFINISHED));
-    if (!unfinished && !slice_ends_with(name, SLICE(".jsonl")))
-        return true;
+    bool unfinished = slice_ends_with(name, SLICE(AUDIT_UNFINISHED));
+    if (survey->files.count < survey->expected)
+        progress_report("verifying audit files", survey->files.count, survey->expected);
     struct table_entry *known = table_find(&survey->files, slice_of(found->fts_path));
     if (known) {
         CONTAINER_OF(known, struct surveyed, entry)->last_seen = survey->round;
@@ -91,7 +107,8 @@ static bool visit(struct survey *survey, const FTSENT *found, struct error *err)
     return FAIL(err, ERROR_INTERNAL, "no memory for the list of audit files");
 }
 
-static bool walk(struct survey *survey, struct error *err)
+static bool walk(struct survey *survey,
+                 bool (*each)(struct survey *, const FTSENT *, struct error *), struct error *err)
 {
     AUTO_FREE char *root = xstrdup(survey->folder);
     FTS *tree = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
@@ -101,8 +118,8 @@ static bool walk(struct survey *survey, struct error *err)
     for (const FTSENT *found; ok && (found = fts_read(tree));) {
         int kind = found->fts_info;
         bool vanished = found->fts_errno == ENOENT && found->fts_level > 0;
-        if (kind == FTS_F || kind == FTS_SL)
-            ok = visit(survey, found, err);
+        if (is_audit_file(found))
+            ok = each(survey, found, err);
         else if ((kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS) && !vanished)
             ok = FAIL_INVALID(err, "cannot read %s: %s", found->fts_path,
                               strerror(found->fts_errno));
@@ -119,7 +136,7 @@ bool audit_survey_update(struct survey *survey, struct error *err)
             forget(survey, file);
     }
     survey->round++;
-    if (!walk(survey, err))
+    if ((survey->round == 1 && !walk(survey, count, err)) || !walk(survey, visit, err))
         return false;
     TABLE_EACH (entry, &survey->files) {
         struct surveyed *file = CONTAINER_OF(entry, struct surveyed, entry);

@@ -22,6 +22,7 @@ struct survey {
     const struct audit_key *keys;
     size_t key_count;
     struct table files; /* by path */
+    size_t expected;    /* how many there were at first, to report progress by */
     unsigned round;
 };
 

@@ -5,10 +5,14 @@
 
 #include "audit/management.h"
 #include "audit/prune.h"
+#include "audit/space.h"
 #include "audit/writer_state.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
+
+/* Enough for a prune's record, its seal and the head, in whole blocks. */
+#define PRUNE_ROOM (32 * KIB)
 
 static int is_unfinished(const struct dirent *entry)
 {
@@ -127,17 +131,40 @@ bool audit_writer_join(struct audit_writer *writer, const struct seal_link *last
     return ok;
 }
 
-/* No file goes before the record is durable and a seal permits it. */
-static bool carry_out(struct audit_writer *writer, const struct prune_plan *plan,
-                      struct audit_action action, struct error *err)
+static bool is_disk_full(const struct audit_writer *writer)
+{
+    struct audit_space space;
+    return audit_space_read(writer->folder, 0, &space) && space.free < PRUNE_ROOM;
+}
+
+static bool record_prune(struct audit_writer *writer, const struct prune_plan *plan,
+                         struct audit_action action, struct error *err)
 {
     json_auto_t *summary = prune_describe(plan);
+    struct seal_marks marks = {.pruned = plan->through,
+                               .missing = writer->chain.marks.missing + plan->missing};
     action.time = clock_wall();
     action.operation = "audit.prune";
     action.details = summary;
-    return audit_record_action(writer, &action, err) &&
-           seal_now(writer, &(struct seal_marks){.pruned = plan->through}, err) &&
-           prune_remove(plan, writer->folder, err);
+    return audit_record_action(writer, &action, err) && seal_now(writer, &marks, err);
+}
+
+/* No file goes before the record is durable and a seal permits it, unless only their going makes
+ * room for those two. A crash in between then leaves files that verifying finds missing. */
+static bool carry_out(struct audit_writer *writer, const struct prune_plan *plan,
+                      struct audit_action action, struct error *err)
+{
+    if (!is_disk_full(writer))
+        return record_prune(writer, plan, action, err) && prune_remove(plan, writer->folder, err);
+    if (plan->bytes < PRUNE_ROOM)
+        return FAIL(err, ERROR_CONFLICT,
+                    "the disk of %s is full, and these files would not make room to record that "
+                    "they went; prune %d KiB or more",
+                    writer->folder, (int)(PRUNE_ROOM / KIB));
+    bool removed = prune_remove(plan, writer->folder, err);
+    if (!record_prune(writer, plan, action, err))
+        return FAIL_PREFIX(err, "files were removed from a full disk, but no seal says so yet");
+    return removed;
 }
 
 json_t *audit_writer_prune(struct audit_writer *writer, const struct prune_request *request,
@@ -146,7 +173,7 @@ json_t *audit_writer_prune(struct audit_writer *writer, const struct prune_reque
     struct prune_plan plan = {0};
     pthread_mutex_lock(&writer->upkeep);
     bool ok = check_main_line(writer, err) &&
-              prune_plan(&plan, writer->folder, &writer->chain.key, request, err) &&
+              prune_plan(&plan, writer->folder, &writer->chain, request, err) &&
               (!action || !plan.count || carry_out(writer, &plan, *action, err));
     pthread_mutex_unlock(&writer->upkeep);
     json_t *summary = ok ? prune_describe(&plan) : NULL;
@@ -165,7 +192,7 @@ static bool prune_by_limits(struct audit_writer *writer, const struct audit_limi
         .max_bytes = too_large ? limits->max_bytes - limits->max_bytes / 10 : UINT64_MAX,
     };
     struct prune_plan plan;
-    bool ok = prune_plan(&plan, writer->folder, &writer->chain.key, &request, err);
+    bool ok = prune_plan(&plan, writer->folder, &writer->chain, &request, err);
     AUTO_FREE struct seal *seals = plan.list.seals;
     if (!ok)
         return false;
@@ -185,7 +212,7 @@ static bool prune_by_limits(struct audit_writer *writer, const struct audit_limi
 }
 
 /* The folder is read only when what is known of it says that something is due. */
-void writer_apply_retention(struct audit_writer *writer)
+void writer_apply_retention(struct audit_writer *writer, bool stuck)
 {
     struct audit_limits limits = writer->limits;
     struct retention *state = &writer->retention;
@@ -195,7 +222,8 @@ void writer_apply_retention(struct audit_writer *writer)
     if (!due || writer->chain.branch || clock_monotonic() < state->next_try)
         return;
     pthread_mutex_unlock(&writer->lock);
-    if (!prune_by_limits(writer, &limits, state, &err)) {
+    /* While no file can be sealed, a prune helps only if it is room that they lack. */
+    if ((!stuck || is_disk_full(writer)) && !prune_by_limits(writer, &limits, state, &err)) {
         log_error("old audit files were not pruned: %s", err.message);
         state->next_try = clock_monotonic() + MINUTE;
     }

@@ -82,9 +82,24 @@ static bool blame(struct inquiry *inquiry, file_ref file, const char *reason)
     return false;
 }
 
-/* `link` is the last of `count` seals that are absent. Their files may be there, but damaged. */
-static bool blame_gap(struct inquiry *inquiry, const struct seal_link *link, uint64_t count)
+/* The open file that has taken the name of a finished one. */
+static file_ref find_unsealed(struct run all, const char *name)
 {
+    AUTO_FREE char *open_name = xformat("%s" AUDIT_UNFINISHED, name);
+    for (size_t i = 0; i < all.count; i++) {
+        if (!all.files[i]->is_signed && strcmp(all.files[i]->name, open_name) == 0)
+            return all.files[i];
+    }
+    return NULL;
+}
+
+/* The seals after `before` are absent, up to and with `link`. Their files may be there, but
+ * damaged. Only the next seal holds a file's name, so the first of several is known by its place.
+ */
+static bool blame_gap(struct inquiry *inquiry, const struct seal_link *before,
+                      const struct seal_link *link)
+{
+    uint64_t count = link->number > before->number ? link->number - before->number : 1;
     file_ref damaged = find_faulty(inquiry->all, link->file);
     for (size_t i = inquiry->all.count; count > 1 && i-- > 0;) {
         file_ref file = inquiry->all.files[i];
@@ -93,10 +108,17 @@ static bool blame_gap(struct inquiry *inquiry, const struct seal_link *link, uin
     }
     if (damaged)
         return blame(inquiry, damaged, damaged->fault);
-    AUTO_FREE char *many = xformat("it is the last of %" PRIu64
-                                   " files in a row that are missing, and were not pruned",
-                                   count);
-    return fail(inquiry, link->file, count > 1 ? many : "it is missing, and was not pruned");
+    if (count > 1) {
+        AUTO_FREE char *reason = xformat(
+            "file number %" PRIu64 "%s%s is the first of %" PRIu64
+            " in a row that are missing, and were not pruned; the last is %s",
+            before->number + 1, *before->file ? " after " : "", before->file, count, link->file);
+        return fail(inquiry, NULL, reason);
+    }
+    file_ref unsealed = find_unsealed(inquiry->all, link->file);
+    return unsealed ? blame(inquiry, unsealed,
+                            "it was finished, then lost its seal and was renamed to .tmp")
+                    : fail(inquiry, link->file, "it is missing, and was not pruned");
 }
 
 static bool check_file(struct inquiry *inquiry, file_ref file, bool is_last)
@@ -118,7 +140,7 @@ static bool check_line(struct inquiry *inquiry, struct run line, struct seal_lin
         const struct seal *seal = &file->seal;
         bool is_copy = strcmp(seal->self.hash, before.hash) == 0;
         if (seal->self.number - 1 > before.number)
-            return blame_gap(inquiry, &seal->previous, seal->self.number - 1 - before.number);
+            return blame_gap(inquiry, &before, &seal->previous);
         if (!check_file(inquiry, file, i + 1 == line.count))
             return false;
         if (*before.hash && !is_copy && strcmp(seal->previous.hash, before.hash) != 0) {
@@ -149,7 +171,7 @@ static bool check_branch(struct inquiry *inquiry, struct run trunk, const struct
         if (join->branch != fork->self.number)
             continue;
         if (join->number > last->number)
-            return blame_gap(inquiry, join, join->number - last->number);
+            return blame_gap(inquiry, last, join);
         return strcmp(join->hash, last->hash) == 0 ||
                fail(inquiry, last->file, "it is not the seal at which its branch was joined");
     }
@@ -165,7 +187,7 @@ static bool check_forks_exist(struct inquiry *inquiry, const struct seal *last)
     for (size_t i = 0; i < inquiry->all.count && inquiry->all.files[i]->is_signed; i++) {
         const struct seal *seal = &inquiry->all.files[i]->seal;
         if (seal->self.branch > last->self.number && strcmp(seal->key_id, last->key_id) == 0)
-            return blame_gap(inquiry, &seal->previous, 1);
+            return blame_gap(inquiry, &last->self, &seal->previous);
     }
     return true;
 }
@@ -185,10 +207,15 @@ static bool check_chain(struct inquiry *inquiry, const char *key_id)
     }
     if (trunk.files[trunk.count - 1]->unfinished)
         warn(inquiry, xformat("%s is sealed and whole, but still ends in .tmp", last->self.file));
+    if (last->marks.missing)
+        warn(inquiry, xformat("%" PRIu64 " of the files up to number %" PRIu64
+                              " had gone missing before they were pruned",
+                              last->marks.missing, last->marks.pruned));
     json_array_append_new(
         inquiry->chains,
-        xcheck(json_pack("{s:s, s:I, s:I, s:o}", "key_id", key_id, "files", (json_int_t)trunk.count,
-                         "pruned_through", (json_int_t)last->marks.pruned, "head",
+        xcheck(json_pack("{s:s, s:I, s:I, s:I, s:o}", "key_id", key_id, "files",
+                         (json_int_t)trunk.count, "pruned_through", (json_int_t)last->marks.pruned,
+                         "pruned_missing", (json_int_t)last->marks.missing, "head",
                          seal_link_to_json(&last->self))));
     return check_forks_exist(inquiry, last);
 }
@@ -206,8 +233,11 @@ static bool has_seal(struct run all, const char *hash)
 static bool check_ends(struct inquiry *inquiry, const struct verify_request *request,
                        const struct seal_link *own_head)
 {
-    if (own_head->number && !has_seal(inquiry->all, own_head->hash))
-        return blame_gap(inquiry, own_head, 1);
+    if (own_head->number && !has_seal(inquiry->all, own_head->hash)) {
+        struct run trunk = find_line(inquiry->all, request->keys[0].id, 0);
+        return blame_gap(inquiry, trunk.count ? &trunk.files[trunk.count - 1]->seal.self : own_head,
+                         own_head);
+    }
     for (size_t i = 0; i < json_array_size(request->heads); i++) {
         const char *hash = json_string_value(json_array_get(request->heads, i));
         AUTO_FREE char *reason = xformat("no file has the seal %s: the newest files were removed, "

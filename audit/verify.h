@@ -13,6 +13,6 @@ struct verify_request {
 };
 
 /* {"ok": true, "files", "records", "recovered", "open", "chains": [{"key_id", "files",
- * "pruned_through", "head"}], "warnings": []} or {"ok": false, "file"?, "path"?, "reason"}.
- * NULL if the folder cannot be read. */
+ * "pruned_through", "pruned_missing", "head"}], "warnings": []} or {"ok": false, "file"?, "path"?,
+ * "reason"}. NULL if the folder cannot be read. */
 MUST_CHECK json_t *audit_verify(const struct verify_request *request, struct error *err);

@@ -205,8 +205,8 @@ static void *keep_files(void *context)
         }
         if (second_passed || !stuck)
             stuck = !writer_finish_retired(writer, &err);
-        if (second_passed && !stuck)
-            writer_apply_retention(writer);
+        if (second_passed)
+            writer_apply_retention(writer, stuck);
         pthread_mutex_unlock(&writer->upkeep);
         if (!writer->stopping && (stuck || !writer->retired_count))
             sleep_until_needed(writer, next_sync);

@@ -64,7 +64,7 @@ void writer_retire(struct audit_writer *writer);
 
 /* The caller of these two holds both locks. A file that cannot be finished stays first in line. */
 bool writer_finish_retired(struct audit_writer *writer, struct error *err);
-void writer_apply_retention(struct audit_writer *writer);
+void writer_apply_retention(struct audit_writer *writer, bool stuck);
 
 /* Takes up the files that earlier writers left open. */
 MUST_CHECK bool writer_recover(struct audit_writer *writer, struct error *err);

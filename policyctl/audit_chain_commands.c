@@ -1,7 +1,9 @@
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "audit/verify.h"
 #include "common/home.h"
+#include "common/progress.h"
 #include "common/text.h"
 #include "policyctl/answer.h"
 #include "policyctl/client.h"
@@ -69,6 +71,18 @@ static bool check_heads(const json_t *heads, struct error *err)
     return true;
 }
 
+/* The home whose audit folder this is, or NULL. */
+static char *home_of(const char *folder)
+{
+    char *path = realpath(folder, NULL);
+    if (path && slice_ends_with(slice_of(path), SLICE("/" HOME_AUDIT))) {
+        strrchr(path, '/')[1] = '\0';
+        return path;
+    }
+    free(path);
+    return NULL;
+}
+
 static json_t *answer_verify(struct invocation *call, struct error *err)
 {
     __attribute__((cleanup(release_keys))) struct key_ring ring = {0};
@@ -80,10 +94,17 @@ static json_t *answer_verify(struct invocation *call, struct error *err)
     if ((needs_home && !home) || !check_heads(heads, err) || !gather_keys(&ring, paths, home, err))
         return NULL;
     AUTO_FREE char *own = folder ? NULL : home_path(home, HOME_AUDIT);
+    AUTO_FREE char *named_home = folder ? home_of(folder) : NULL;
     struct verify_request request = {
-        folder ? folder : own, ring.keys, ring.count, heads, folder ? NULL : home,
+        folder ? folder : own, ring.keys, ring.count, heads, folder ? named_home : home,
     };
-    return audit_verify(&request, err);
+    bool progress_shown = false;
+    if (isatty(STDERR_FILENO))
+        progress_listen(console_show_progress, &progress_shown);
+    json_t *answer = audit_verify(&request, err);
+    progress_listen(NULL, NULL);
+    console_clear_progress(&progress_shown);
+    return answer;
 }
 
 static void render_chain(struct console *console, const json_t *chain)
@@ -132,9 +153,11 @@ static void render_key(const struct invocation *call, const json_t *answer)
 static char *describe_loss(const json_t *answer)
 {
     long long files = answer_number(answer, "files"), records = answer_number(answer, "records");
-    return xformat("%lld audit file%s (%lld record%s, %lld bytes), up to %s", files, plural(files),
-                   records, plural(records), answer_number(answer, "bytes"),
-                   answer_text(answer, "last"));
+    AUTO_FREE char *missing =
+        xformat("; %lld more had gone missing", answer_number(answer, "missing"));
+    return xformat("%lld audit file%s (%lld record%s, %lld bytes), up to %s%s", files,
+                   plural(files), records, plural(records), answer_number(answer, "bytes"),
+                   answer_text(answer, "last"), answer_number(answer, "missing") ? missing : "");
 }
 
 /* What goes is what was confirmed, however long the answer took. */

@@ -71,8 +71,9 @@ static void write_parameters(struct console *console, const struct command *comm
     finish_wrapped(&grid, console);
 }
 
+/* Neighbours with one title share a heading. `heading` is the last that was written. */
 static void write_group(struct console *console, const struct command_group *group,
-                        const char *topic)
+                        const char *topic, const char **heading)
 {
     size_t longest = 0;
     for (const struct command *each = NULL; (each = command_next(each));)
@@ -86,9 +87,18 @@ static void write_group(struct console *console, const struct command_group *gro
         grid_add(&grid, STYLE_PLAIN, buf_string(&words));
         grid_add(&grid, STYLE_PLAIN, each->summary);
     }
-    if (grid.count)
+    if (grid.count && strcmp(*heading, group->title) != 0) {
+        *heading = group->title;
         write_heading(console, group->title);
+    }
     finish_wrapped(&grid, console);
+}
+
+static void write_groups(struct console *console, const char *topic)
+{
+    const char *heading = "";
+    for (const struct command_group *group = command_groups; group->title; group++)
+        write_group(console, group, topic, &heading);
 }
 
 void help_for_command(struct console *console, const struct command *command)
@@ -100,8 +110,7 @@ void help_for_command(struct console *console, const struct command *command)
         write_paragraph(console, command->details);
     write_heading(console, "Arguments and flags");
     write_parameters(console, command);
-    for (const struct command_group *group = command_groups; group->title; group++)
-        write_group(console, group, command->words);
+    write_groups(console, command->words);
     write_heading(console, "Example");
     console_line(console, STYLE_PLAIN, "  policyctl %s", command->example);
 }
@@ -110,8 +119,7 @@ void help_for_topic(struct console *console, const char *topic)
 {
     const char *space = *topic ? " " : "";
     console_line(console, STYLE_PLAIN, "Usage: policyctl %s%sCOMMAND [FLAGS]", topic, space);
-    for (const struct command_group *group = command_groups; group->title; group++)
-        write_group(console, group, topic);
+    write_groups(console, topic);
     write_heading(console, "Flags of every command");
     write_parameters(console, NULL);
 

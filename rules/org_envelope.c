@@ -1,7 +1,7 @@
 #include "rules/org_envelope.h"
 
 #include <openssl/err.h>
-#include <openssl/pem.h>
+#include <openssl/evp.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
@@ -16,19 +16,11 @@
 
 enum {
     SIGNATURE_SIZE = 64,
-    KEY_FILE_LIMIT = 64 * KIB,
 };
 
 static const uint8_t *bytes_of(const struct buf *buf)
 {
     return (const uint8_t *)buf_slice(buf).ptr;
-}
-
-static struct slice written_to(BIO *memory)
-{
-    char *text;
-    size_t length = (size_t)BIO_get_mem_data(memory, &text);
-    return (struct slice){text, length};
 }
 
 static bool check_absent(const char *path, struct error *err)
@@ -38,43 +30,26 @@ static bool check_absent(const char *path, struct error *err)
                 "%s is there already, and a key is never replaced; give another name", path);
 }
 
-bool org_keys_create(const char *private_file, const char *public_file, struct error *err)
-{
-    if (!check_absent(private_file, err) || !check_absent(public_file, err))
-        return false;
-    EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
-    BIO *private = xcheck(BIO_new(BIO_s_secmem()));
-    BIO *public = xcheck(BIO_new(BIO_s_mem()));
-    bool ok = ((key && PEM_write_bio_PrivateKey(private, key, NULL, NULL, 0, NULL, NULL) == 1 &&
-                PEM_write_bio_PUBKEY(public, key) == 1) ||
-               FAIL_OPENSSL(err, "cannot make a key")) &&
-              key_file_create(private_file, written_to(private), err) &&
-              file_replace(public_file, written_to(public), 0644, err);
-    BIO_free(public);
-    BIO_free(private);
-    EVP_PKEY_free(key);
-    return ok;
-}
-
 static EVP_PKEY *read_key(const char *path, bool private, struct error *err)
 {
-    AUTO_BUF struct buf text = {.secret = true};
-    char no_passphrase[] = ""; /* without one OpenSSL would ask at the terminal */
-    if (!file_read(path, KEY_FILE_LIMIT, &text, err))
-        return NULL;
-    BIO *input = xcheck(BIO_new_mem_buf(bytes_of(&text), (int)buf_len(&text)));
-    EVP_PKEY *key = private ? PEM_read_bio_PrivateKey(input, NULL, NULL, no_passphrase)
-                            : PEM_read_bio_PUBKEY(input, NULL, NULL, no_passphrase);
-    BIO_free(input);
-    ERR_clear_error();
-    if (key && EVP_PKEY_is_a(key, "ED25519"))
-        return key;
+    AUTO_FREE char *mend = xformat("give the file %s .pub that `policyctl org keygen` made",
+                                   private ? "without" : "with");
+    return key_file_read_ed25519(path, private, mend, err);
+}
+
+bool org_keys_create(const char *private_file, const char *public_file, struct error *err)
+{
+    AUTO_BUF struct buf pem = {0};
+    if (!check_absent(private_file, err) || !check_absent(public_file, err) ||
+        !key_file_create_ed25519(private_file, err))
+        return false;
+    EVP_PKEY *key = read_key(private_file, true, err);
+    if (!key)
+        return false;
+    key_append_public_pem(key, &pem);
     EVP_PKEY_free(key);
-    error_set(err, ERROR_INVALID,
-              "%s holds no %s Ed25519 key in PEM; give the file %s .pub that `policyctl org "
-              "keygen` made",
-              path, private ? "unencrypted private" : "public", private ? "without" : "with");
-    return NULL;
+    return (!pem.failed || FAIL(err, ERROR_INTERNAL, "no memory to write %s", public_file)) &&
+           file_replace(public_file, buf_slice(&pem), 0644, err);
 }
 
 static bool sign(EVP_PKEY *key, struct slice document, uint8_t signature[SIGNATURE_SIZE])

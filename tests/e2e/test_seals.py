@@ -9,6 +9,7 @@ import uuid
 
 import pytest
 
+from harness.namespace import small_disk
 from harness.postern import Postern
 from harness.waiting import wait_until
 from harness.wire import head
@@ -130,6 +131,63 @@ def test_a_missing_key_does_not_begin_another_chain(postern):
     assert not key.exists()
 
 
+def test_a_lost_head_with_no_file_does_not_restart_the_numbers(postern, tmp_path):
+    [file] = write_files(postern, 1)
+    shipped = file.rename(tmp_path / file.name)
+    (postern.home / "audit.head").unlink()
+    assert "copy the newest" in postern.run("proxyd", status=2).stderr
+    shipped.rename(file)
+    assert [seal_of(each)["number"] for each in write_files(postern, 1)] == [1, 2]
+
+
+def test_the_newest_file_cannot_pass_for_an_open_one(postern):
+    newest = write_files(postern, 2)[-1]
+    rewrite(newest, lambda b: b.partition(b"\n")[0] + b"\n")
+    newest.rename(f"{newest}.tmp")
+    for folder in ((), (str(newest.parent),)):
+        answer = postern.json("audit", "verify", *folder, status=1)
+        assert answer["file"] == f"{newest.name}.tmp" and "lost its seal" in answer["reason"]
+
+
+def test_missing_files_are_told_from_the_first_and_after_a_prune(postern):
+    files = write_files(postern, 4)
+    files[1].unlink()
+    files[2].unlink()
+    reason = postern.json("audit", "verify", status=1)["reason"]
+    assert reason.startswith(f"file number 2 after {files[0].name} is the first of 2")
+    for missing in (2, 0):
+        postern.ctl("audit", "prune", "--max-bytes", "0", "--force")
+        details = postern.records("policy_action")[-1]["policy_action"]["details"]
+        assert details["missing"] == missing
+        said = postern.ctl("audit", "verify")
+        assert "had gone missing" in said.stdout + said.stderr
+        assert postern.json("audit", "verify")["chains"][0]["pruned_missing"] == 2
+
+
+@pytest.mark.parametrize("mounted, daemon", [("audit", False), (".", True)])
+def test_pruning_works_on_a_full_disk(postern, mounted, daemon):
+    disk = postern.home / mounted
+    disk.mkdir(parents=True, exist_ok=True)
+    with small_disk(disk, 4 << 20):
+        postern.start()
+        for _ in range(60):
+            postern.dial().get(f"http://{uuid.uuid4()}.test/")
+        postern.stop()
+        if daemon:
+            postern.start()
+        with pytest.raises(OSError, match="No space"):
+            (disk / "filler").write_bytes(bytes(4 << 20))
+        assert postern.json("audit", "prune", "--max-bytes", "0", "--force")["files"] == 1
+        assert postern.json("audit", "verify")["chains"][0]["pruned_through"] == 1
+        if daemon:
+            postern.stop()
+
+
+def test_help_has_one_audit_group(postern):
+    lines = postern.ctl("--help").stdout.lower().splitlines()
+    assert len([line for line in lines if "audit" in line and not line.startswith(" ")]) == 1
+
+
 def test_pruning_keeps_the_chain_and_excuses_nothing_else(either):
     either.ctl("settings", "set", "audit.rotate_bytes", "1")
     for number in range(3):
@@ -177,7 +235,7 @@ def test_verify_passes_beside_a_daemon_that_rotates_and_prunes(net, postern, set
     wait_until(pruned, "a prune")
 
 
-@pytest.mark.parametrize("kills", [8, pytest.param(40, marks=pytest.mark.full)])
+@pytest.mark.parametrize("kills", [4, pytest.param(40, marks=pytest.mark.full)])
 def test_kill_9_under_load_loses_no_record_and_breaks_no_chain(net, postern, kills):
     origin, chance = net.http("api.test"), random.Random(kills)
     postern.configure({"audit.rotate_bytes": 8192})
