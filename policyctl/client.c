@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "audit/space.h"
 #include "common/alloc.h"
 #include "common/home.h"
 #include "policyctl/remote.h"
 #include "proxyd/control/control.h"
+#include "proxyd/control/op_audit.h"
 
 #define SILENT_WAIT (2 * SECOND)
 #define RETRY_PAUSE (20 * MILLISECOND)
@@ -20,6 +22,13 @@ struct attempt {
     bool ran_here;
 };
 
+static bool prunes_full_disk(const struct attempt *attempt)
+{
+    struct audit_space space;
+    return strcmp(attempt->operation, "audit.prune") == 0 &&
+           audit_space_read(attempt->home, 0, &space) && space.free < MIB;
+}
+
 /* Each of these is true if the operation has not run and may yet: the home is changing hands. */
 
 static bool try_here(struct attempt *attempt, struct error *err)
@@ -29,8 +38,10 @@ static bool try_here(struct attempt *attempt, struct error *err)
         return !attempt->answer && err->code == ERROR_HOME_TAKEN;
     }
     struct control *control = control_open(&(struct control_options){.home = attempt->home}, err);
+    if (!control && err->code != ERROR_HOME_TAKEN && prunes_full_disk(attempt))
+        attempt->answer = op_audit_prune_without_store(attempt->home, attempt->request, err);
     if (!control)
-        return err->code == ERROR_HOME_TAKEN;
+        return !attempt->answer && err->code == ERROR_HOME_TAKEN;
     attempt->answer = control_call(control, attempt->operation, attempt->request, getuid(), err);
     attempt->ran_here = true;
     control_close(control);

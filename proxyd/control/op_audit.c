@@ -1,6 +1,11 @@
+#include "proxyd/control/op_audit.h"
+
+#include <unistd.h>
+
 #include "audit/filter.h"
 #include "audit/management.h"
 #include "audit/prune.h"
+#include "common/home.h"
 #include "common/units.h"
 #include "proxyd/control/operations.h"
 
@@ -41,17 +46,35 @@ static bool read_request(const struct call *call, struct prune_request *request,
     return true;
 }
 
-json_t *op_audit_prune(struct call *call, struct error *err)
+static json_t *prune(const struct call *call, struct audit_writer *writer, uint64_t revision,
+                     struct error *err)
 {
     struct prune_request request;
     bool dry_run = false;
     if (!read_request(call, &request, &dry_run, err))
         return NULL;
-    struct audit_action action = {.caller = call->caller,
-                                  .policy_revision = call->current->revision};
-    json_t *answer =
-        audit_writer_prune(call->control->audit, &request, dry_run ? NULL : &action, err);
+    struct audit_action action = {.caller = call->caller, .policy_revision = revision};
+    json_t *answer = audit_writer_prune(writer, &request, dry_run ? NULL : &action, err);
     if (answer)
         json_put(answer, "dry_run", json_boolean(dry_run));
+    return answer;
+}
+
+json_t *op_audit_prune(struct call *call, struct error *err)
+{
+    return prune(call, call->control->audit, call->current->revision, err);
+}
+
+json_t *op_audit_prune_without_store(const char *home, const json_t *request, struct error *err)
+{
+    int lock = home_lock(home, HOME_COMMAND, HOME_PATIENCE, err);
+    if (lock < 0)
+        return NULL;
+    struct call call = {.request = request, .caller = getuid(), .now = clock_wall()};
+    struct audit_writer *writer =
+        audit_writer_open(home, AUDIT_MODE_COMMAND, &(struct audit_limits){0}, err);
+    json_t *answer = writer ? prune(&call, writer, 0, err) : NULL;
+    audit_writer_close(writer);
+    close(lock);
     return answer;
 }

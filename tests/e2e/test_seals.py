@@ -164,23 +164,48 @@ def test_missing_files_are_told_from_the_first_and_after_a_prune(postern):
         assert postern.json("audit", "verify")["chains"][0]["pruned_missing"] == 2
 
 
-@pytest.mark.parametrize("mounted, daemon", [("audit", False), (".", True)])
+def write_large_file(postern):
+    postern.start()
+    for _ in range(60):
+        postern.dial().get(f"http://{uuid.uuid4()}.test/")
+    postern.stop()
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"):
+        (disk / "filler").write_bytes(bytes(4 << 20))
+
+
+@pytest.mark.parametrize("mounted, daemon", [("audit", False), (".", False), (".", True)])
 def test_pruning_works_on_a_full_disk(postern, mounted, daemon):
     disk = postern.home / mounted
     disk.mkdir(parents=True, exist_ok=True)
     with small_disk(disk, 4 << 20):
-        postern.start()
-        for _ in range(60):
-            postern.dial().get(f"http://{uuid.uuid4()}.test/")
-        postern.stop()
+        write_large_file(postern)
         if daemon:
             postern.start()
-        with pytest.raises(OSError, match="No space"):
-            (disk / "filler").write_bytes(bytes(4 << 20))
+        fill(disk)
         assert postern.json("audit", "prune", "--max-bytes", "0", "--force")["files"] == 1
         assert postern.json("audit", "verify")["chains"][0]["pruned_through"] == 1
         if daemon:
             postern.stop()
+
+
+def test_retention_frees_a_full_disk(postern):
+    disk = postern.home / "audit"
+    disk.mkdir(parents=True)
+    with small_disk(disk, 4 << 20):
+        write_large_file(postern)
+        [old] = chain_of(postern)
+        postern.configure({"audit.retention": "2s", "audit.rotate_bytes": 3800})
+        postern.start()
+        fill(disk)
+        for _ in range(20):
+            postern.dial().get(f"http://{uuid.uuid4()}.test/")
+        wait_until(lambda: not old.exists(), "the prune")
+        postern.stop()
+        [chain] = postern.json("audit", "verify")["chains"]
+        assert chain["pruned_through"] and not chain["pruned_missing"]
 
 
 def test_help_has_one_audit_group(postern):
