@@ -172,6 +172,7 @@ bool audit_filter_passes(const struct audit_filter *filter, const struct audit_e
            (!filter->types || (filter->types & FILTER_BIT(entry->type))) &&
            ((!filter->decisions && !filter->observed) || has_decision(filter, entry)) &&
            (!filter->sandbox || slice_equal(entry->sandbox, slice_of(filter->sandbox))) &&
+           (!filter->node || slice_equal(entry->hostname, slice_of(filter->node))) &&
            (!filter->secret || has_secret(entry, filter->secret)) &&
            (!filter->host_count || has_host(filter, entry));
 }

@@ -8,6 +8,7 @@
 
 struct audit_filter {
     const char *sandbox;
+    const char *node;   /* a hostname */
     const char *secret; /* the name of one that a request met, injected or not */
     /* Any one must match `resource_id` or, if it stands for addresses, the recorded address. */
     const struct resource *hosts;

@@ -64,20 +64,35 @@ void hash_of(struct slice bytes, char hash[HASH_TEXT_SIZE])
     EVP_MD_CTX_free(digest);
 }
 
-bool audit_key_read(struct audit_key *key, const char *path, bool private, struct error *err)
+static const char *mend_for(bool private)
+{
+    return private ? "restore it from a backup"
+                   : "give a file with what `policyctl audit key` prints";
+}
+
+static bool adopt(struct audit_key *key, EVP_PKEY *pair)
 {
     uint8_t raw[PUBLIC_KEY_SIZE];
     size_t length = sizeof raw;
     char hash[HASH_TEXT_SIZE];
-    const char *mend =
-        private ? "restore it from a backup" : "give a file with what `policyctl audit key` prints";
-    key->pair = key_file_read_ed25519(path, private, mend, err);
+    key->pair = pair;
     if (!key->pair)
         return false;
     int result = EVP_PKEY_get_raw_public_key(key->pair, raw, &length);
     INVARIANT(result == 1);
     hash_of((struct slice){(const char *)raw, length}, hash);
     return slice_to_string((struct slice){hash, KEY_ID_SIZE - 1}, key->id, sizeof key->id);
+}
+
+bool audit_key_read(struct audit_key *key, const char *path, bool private, struct error *err)
+{
+    return adopt(key, key_file_read_ed25519(path, private, mend_for(private), err));
+}
+
+bool audit_key_parse(struct audit_key *key, struct slice pem, const char *path, bool private,
+                     struct error *err)
+{
+    return adopt(key, key_parse_ed25519(pem, path, private, mend_for(private), err));
 }
 
 void audit_key_release(struct audit_key *key)

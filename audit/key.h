@@ -22,6 +22,9 @@ struct audit_key {
 /* A missing file is ERROR_NOT_FOUND. */
 MUST_CHECK bool audit_key_read(struct audit_key *key, const char *path, bool private,
                                struct error *err);
+/* The first key in `pem`. `path` is for the error. */
+MUST_CHECK bool audit_key_parse(struct audit_key *key, struct slice pem, const char *path,
+                                bool private, struct error *err);
 void audit_key_release(struct audit_key *key);
 
 void audit_key_append_public(const struct audit_key *key, struct buf *pem);

@@ -56,11 +56,10 @@ static void add_folder(struct listing *listing, const char *path, const struct s
         (struct listed_folder){xstrdup(path), info->st_dev, info->st_ino, change_time(info)};
 }
 
-/* With any further ending: a file in a format that cannot be read is then reported, not missed. */
-static bool is_audit_name(const char *name)
+bool listing_is_audit_name(const char *name)
 {
-    return fnmatch("*.jsonl", name, FNM_CASEFOLD) == 0 ||
-           fnmatch("*.jsonl.*", name, FNM_CASEFOLD) == 0;
+    return fnmatch("*.jsonl", name, FNM_CASEFOLD | FNM_PERIOD) == 0 ||
+           fnmatch("*.jsonl.*", name, FNM_CASEFOLD | FNM_PERIOD) == 0;
 }
 
 static void add_item(struct listing *listing, const char *folder, const struct dirent *item)
@@ -70,7 +69,7 @@ static void add_item(struct listing *listing, const char *folder, const struct d
     bool examined = item->d_type != DT_REG && stat(path, &info) == 0;
     if (examined && S_ISDIR(info.st_mode))
         add_folder(listing, path, &info);
-    else if ((!examined || S_ISREG(info.st_mode)) && is_audit_name(item->d_name))
+    else if ((!examined || S_ISREG(info.st_mode)) && listing_is_audit_name(item->d_name))
         listing_add(listing, slice_of(path));
 }
 

@@ -23,6 +23,10 @@ struct listing {
     int64_t scanned; /* by the wall clock */
 };
 
+/* What is read, and so what must verify: *.jsonl with any further ending, so that a file in a
+ * format that cannot be read is reported, not missed. */
+bool listing_is_audit_name(const char *name);
+
 /* Appends the files under the options' path that it does not have yet. Only the first scan reports
  * what it cannot read. */
 void listing_scan(struct listing *listing, const struct audit_reader_options *options);

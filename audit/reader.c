@@ -22,7 +22,7 @@ struct audit_reader {
     struct stream_progress progress;
 };
 
-static void ignore_damage(void *context, const char *path, uint64_t line, const char *cause)
+void audit_ignore_damage(void *context, const char *path, uint64_t line, const char *cause)
 {
     (void)context;
     (void)path;
@@ -34,7 +34,7 @@ static void ignore_damage(void *context, const char *path, uint64_t line, const 
 static uint64_t find_start(struct listed_file *file)
 {
     const struct audit_filter all = {0};
-    const struct audit_reader_options quiet = {.filter = &all, .on_damage = ignore_damage};
+    const struct audit_reader_options quiet = {.filter = &all, .on_damage = audit_ignore_damage};
     struct stream_progress unreported = {0};
     struct stream *stream = stream_open(file->path, &quiet, &unreported);
     if (!stream)

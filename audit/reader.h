@@ -10,6 +10,7 @@
 
 /* Something that could not be read, and was passed over. `line` is 0 for the file as a whole. */
 typedef void audit_damage_fn(void *context, const char *path, uint64_t line, const char *cause);
+audit_damage_fn audit_ignore_damage;
 
 struct audit_reader_options {
     const char *path;

@@ -19,6 +19,7 @@ static void add_traffic(struct summary *summary, const struct audit_entry *entry
     figures_add(&summary->totals, figures);
     ledger_add(&by[BY_HOST], KEY(entry->resource), figures, entry->time);
     ledger_add(&by[BY_SANDBOX], KEY(entry->sandbox), figures, entry->time);
+    ledger_add(&by[BY_NODE], KEY(entry->hostname), figures, entry->time);
     ledger_add(&by[BY_RULE], KEY(entry->rule, entry->origin), figures, entry->time);
     ledger_add(&by[BY_SANDBOX_HOST], KEY(entry->sandbox, entry->resource), figures, entry->time);
 }
@@ -30,6 +31,7 @@ static void add_mixed(struct summary *summary, const struct audit_entry *entry,
     static const enum summary_ledger unknown[] = {BY_HOST, BY_RULE, BY_SANDBOX_HOST, BY_DENIAL};
     figures_add(&summary->totals, figures);
     ledger_add(&summary->ledgers[BY_SANDBOX], KEY(entry->sandbox), figures, entry->time);
+    ledger_add(&summary->ledgers[BY_NODE], KEY(entry->hostname), figures, entry->time);
     for (size_t i = 0; i < COUNT_OF(unknown); i++)
         figures_add(&summary->ledgers[unknown[i]].others, figures);
     summary->mixed = figure_sum(summary->mixed, entry->count - 1);
@@ -61,6 +63,8 @@ static void add_credentials(struct summary *summary, const struct audit_entry *e
         figures.of[used->injected ? FIGURE_INJECTED : FIGURE_NOT_INJECTED] = 1;
         figures_add(of_request, &figures);
         ledger_add(&summary->ledgers[BY_SECRET], KEY(used->name), &figures, entry->time);
+        ledger_add(&summary->ledgers[BY_SECRET_HOST], KEY(used->name, entry->resource), &figures,
+                   entry->time);
         ledger_add(&summary->ledgers[BY_SECRET_USE],
                    KEY(used->name, entry->resource, entry->sandbox, reason), &figures, entry->time);
     }
@@ -105,8 +109,9 @@ static void add_decision(struct summary *summary, const struct audit_entry *entr
 
 static void add_bytes(struct summary *summary, const struct audit_entry *entry)
 {
-    const struct figures figures = {
-        {[FIGURE_BYTES_SENT] = entry->bytes_sent, [FIGURE_BYTES_RECEIVED] = entry->bytes_received}};
+    const struct figures figures = {{[FIGURE_FAILED] = slice_equal(entry->end, SLICE("failed")),
+                                     [FIGURE_BYTES_SENT] = entry->bytes_sent,
+                                     [FIGURE_BYTES_RECEIVED] = entry->bytes_received}};
     add_traffic(summary, entry, &figures);
 }
 
@@ -161,6 +166,17 @@ void summary_add(struct summary *summary, const struct audit_entry *entry)
     ledger_add(&summary->ledgers[BY_NODE], KEY(entry->hostname), &(struct figures){0}, entry->time);
     if (entry->type < COUNT_OF(adders) && adders[entry->type])
         adders[entry->type](summary, entry);
+}
+
+void summary_mark_unknown(struct summary *summary, unsigned mask)
+{
+    for (unsigned figure = 0; figure < FIGURE_COUNT; figure++) {
+        if (summary->totals.of[figure])
+            mask &= ~FIGURE_BIT(figure);
+    }
+    summary->totals.unknown = mask;
+    for (size_t i = 0; i < SUMMARY_LEDGER_COUNT; i++)
+        ledger_mark_unknown(&summary->ledgers[i], mask);
 }
 
 void summary_release(struct summary *summary)

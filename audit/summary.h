@@ -15,7 +15,8 @@ enum summary_ledger {
     BY_SANDBOX,      /* sandbox */
     BY_RULE,         /* rule, origin */
     BY_SECRET,       /* secret */
-    BY_NODE,         /* hostname; it has no figures */
+    BY_NODE,         /* hostname */
+    BY_SECRET_HOST,  /* secret, resource */
     BY_SANDBOX_HOST, /* sandbox, resource */
     BY_SECRET_USE,   /* secret, resource, sandbox, why it was not injected */
     BY_DENIAL,       /* enum denial_part */
@@ -46,6 +47,7 @@ struct summary {
     struct timeline timeline;
     uint64_t mixed; /* denials whose record does not say what they were for */
     uint64_t lost;  /* records that a daemon could not write */
+    bool pruned;    /* some of the period's files are gone; for the caller to set */
 
     uint64_t changes;
     struct summary_change latest_changes[SUMMARY_CHANGE_LIMIT]; /* newest first */
@@ -55,6 +57,9 @@ struct summary {
 };
 
 void summary_add(struct summary *summary, const struct audit_entry *entry);
+
+/* After the last record: those of the figures in `mask` that came to nothing are not known. */
+void summary_mark_unknown(struct summary *summary, unsigned mask);
 
 /* Frees what it holds. */
 void summary_release(struct summary *summary);

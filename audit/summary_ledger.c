@@ -12,6 +12,7 @@ void figures_add(struct figures *sum, const struct figures *more)
 {
     for (size_t i = 0; i < FIGURE_COUNT; i++)
         sum->of[i] = figure_sum(sum->of[i], more->of[i]);
+    sum->unknown |= more->unknown;
 }
 
 uint64_t figures_weight(const struct figures *figures, unsigned mask)
@@ -125,6 +126,13 @@ void ledger_add(struct ledger *ledger, const struct ledger_key *key, const struc
     figures_add(&row->figures, figures);
     if (time > row->last)
         row->last = time;
+}
+
+void ledger_mark_unknown(struct ledger *ledger, unsigned mask)
+{
+    ledger->others.unknown = mask;
+    TABLE_EACH (entry, &ledger->rows)
+        row_of(entry)->figures.unknown = mask;
 }
 
 void ledger_free(struct ledger *ledger)

@@ -8,7 +8,8 @@
 #include "common/table.h"
 
 enum figure {
-    FIGURE_CONNECTIONS, /* these three were let through */
+    FIGURE_CONNECTIONS, /* let through, as are the requests and DNS queries */
+    FIGURE_FAILED,      /* connections whose destination could not be reached */
     FIGURE_REQUESTS,
     FIGURE_DNS_QUERIES,
     FIGURE_DENIALS,
@@ -25,6 +26,7 @@ enum figure {
 
 struct figures {
     uint64_t of[FIGURE_COUNT];
+    unsigned unknown; /* a FIGURE_BIT for each whose 0 says nothing */
 };
 
 /* Stops at the largest number that JSON readers take, which only a forged record can reach. */
@@ -65,6 +67,7 @@ struct ledger {
 
 void ledger_add(struct ledger *ledger, const struct ledger_key *key, const struct figures *figures,
                 int64_t time);
+void ledger_mark_unknown(struct ledger *ledger, unsigned mask);
 void ledger_free(struct ledger *ledger);
 
 struct ranking {

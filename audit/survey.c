@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "audit/file.h"
+#include "audit/listing.h"
 #include "common/alloc.h"
 #include "common/progress.h"
 
@@ -46,6 +47,9 @@ static char *content_fault(int fd, const struct seal *seal)
 
 static char *examine(const struct survey *survey, struct surveyed *file, int fd)
 {
+    if (!file->unfinished && !slice_ends_with(slice_of(file->name), SLICE(".jsonl")))
+        return xstrdup("reports would read it, but only a *.jsonl can be verified; unpack it, "
+                       "give it back its name, or move it away");
     enum seal_state state = seal_read(fd, survey->keys, survey->key_count, &file->seal);
     if (state == SEAL_ABSENT)
         return file->unfinished ? NULL
@@ -67,10 +71,8 @@ static char *examine(const struct survey *survey, struct surveyed *file, int fd)
 
 static bool is_audit_file(const FTSENT *found)
 {
-    struct slice name = {found->fts_name, found->fts_namelen};
-    return (found->fts_info == FTS_F || found->fts_info == FTS_SL) &&
-           (slice_ends_with(name, SLICE(".jsonl")) ||
-            slice_ends_with(name, SLICE(".jsonl" AUDIT_UNFINISHED)));
+    return (found->fts_info == FTS_F || found->fts_info == FTS_SLNONE) &&
+           listing_is_audit_name(found->fts_name);
 }
 
 static bool count(struct survey *survey, const FTSENT *found, struct error *err)
@@ -83,7 +85,7 @@ static bool count(struct survey *survey, const FTSENT *found, struct error *err)
 static bool visit(struct survey *survey, const FTSENT *found, struct error *err)
 {
     struct slice name = {found->fts_name, found->fts_namelen};
-    bool unfinished = slice_ends_with(name, SLICE(AUDIT_UNFINISHED));
+    bool unfinished = slice_ends_with(name, SLICE(".jsonl" AUDIT_UNFINISHED));
     if (survey->files.count < survey->expected)
         progress_report("verifying audit files", survey->files.count, survey->expected);
     struct table_entry *known = table_find(&survey->files, slice_of(found->fts_path));
@@ -111,7 +113,8 @@ static bool walk(struct survey *survey,
                  bool (*each)(struct survey *, const FTSENT *, struct error *), struct error *err)
 {
     AUTO_FREE char *root = xstrdup(survey->folder);
-    FTS *tree = fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    /* Links are followed, as the reader follows them. */
+    FTS *tree = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
     if (!tree)
         return FAIL_ERRNO(err, "cannot read %s", root);
     bool ok = true;

@@ -50,10 +50,16 @@ bool key_file_create_ed25519(const char *path, struct error *err)
 EVP_PKEY *key_file_read_ed25519(const char *path, bool private, const char *mend, struct error *err)
 {
     AUTO_BUF struct buf text = {.secret = true};
-    char no_passphrase[] = ""; /* without one OpenSSL would ask at the terminal */
     if (!file_read(path, KEY_FILE_LIMIT, &text, err))
         return NULL;
-    BIO *input = xcheck(BIO_new_mem_buf(buf_slice(&text).ptr, (int)buf_len(&text)));
+    return key_parse_ed25519(buf_slice(&text), path, private, mend, err);
+}
+
+EVP_PKEY *key_parse_ed25519(struct slice pem, const char *path, bool private, const char *mend,
+                            struct error *err)
+{
+    char no_passphrase[] = ""; /* without one OpenSSL would ask at the terminal */
+    BIO *input = xcheck(BIO_new_mem_buf(pem.len ? pem.ptr : "", (int)pem.len));
     EVP_PKEY *key = private ? PEM_read_bio_PrivateKey(input, NULL, NULL, no_passphrase)
                             : PEM_read_bio_PUBKEY(input, NULL, NULL, no_passphrase);
     BIO_free(input);

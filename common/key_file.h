@@ -18,4 +18,8 @@ MUST_CHECK bool key_file_create_ed25519(const char *path, struct error *err);
 MUST_CHECK EVP_PKEY *key_file_read_ed25519(const char *path, bool private, const char *mend,
                                            struct error *err);
 
+/* The first key in `pem`, which came from `path`. */
+MUST_CHECK EVP_PKEY *key_parse_ed25519(struct slice pem, const char *path, bool private,
+                                       const char *mend, struct error *err);
+
 void key_append_public_pem(const EVP_PKEY *key, struct buf *pem);

@@ -2,12 +2,15 @@
 #include <unistd.h>
 
 #include "audit/verify.h"
+#include "common/file.h"
 #include "common/home.h"
 #include "common/progress.h"
 #include "common/text.h"
 #include "policyctl/answer.h"
 #include "policyctl/client.h"
 #include "policyctl/command.h"
+
+#define KEYS_FILE_LIMIT MIB
 
 struct key_ring {
     struct audit_key *keys;
@@ -21,10 +24,11 @@ static void release_keys(struct key_ring *ring)
     free(ring->keys);
 }
 
-static bool add_key(struct key_ring *ring, const char *path, bool private, struct error *err)
+static bool add_key(struct key_ring *ring, struct slice pem, const char *path, bool private,
+                    struct error *err)
 {
     struct audit_key key = {0};
-    if (!audit_key_read(&key, path, private, err))
+    if (!audit_key_parse(&key, pem, path, private, err))
         return false;
     for (size_t i = 0; i < ring->count; i++) {
         if (strcmp(ring->keys[i].id, key.id) == 0) {
@@ -37,18 +41,37 @@ static bool add_key(struct key_ring *ring, const char *path, bool private, struc
     return true;
 }
 
+/* A file may hold the keys of many nodes, one after another. */
+static bool add_keys(struct key_ring *ring, const char *path, bool private, struct error *err)
+{
+    const struct slice begin = SLICE("-----BEGIN ");
+    AUTO_BUF struct buf text = {.secret = true};
+    if (!file_read(path, KEYS_FILE_LIMIT, &text, err))
+        return false;
+    struct slice rest = buf_slice(&text);
+    rest = slice_skip(rest, min_size(slice_find(rest, begin), rest.len));
+    do {
+        size_t next = slice_find(slice_skip(rest, 1), begin);
+        size_t length = next == SIZE_MAX ? rest.len : next + 1;
+        if (!add_key(ring, slice_head(rest, length), path, private, err))
+            return false;
+        rest = slice_skip(rest, length);
+    } while (rest.len);
+    return true;
+}
+
 /* Keys come from the caller or from the home, and never from the files that are in question. */
 static bool gather_keys(struct key_ring *ring, const json_t *paths, const char *home,
                         struct error *err)
 {
     for (size_t i = 0; i < json_array_size(paths); i++) {
-        if (!add_key(ring, json_string_value(json_array_get(paths, i)), false, err))
+        if (!add_keys(ring, json_string_value(json_array_get(paths, i)), false, err))
             return FAIL_PREFIX(err, "--key");
     }
     if (ring->count)
         return true;
     AUTO_FREE char *path = home_path(home, AUDIT_KEY_FILE);
-    if (add_key(ring, path, true, err))
+    if (add_keys(ring, path, true, err))
         return true;
     if (err->code == ERROR_NOT_FOUND)
         error_set(err, ERROR_NOT_FOUND,

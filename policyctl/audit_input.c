@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/home.h"
@@ -104,6 +105,7 @@ bool audit_input_prepare(struct audit_input *input, struct invocation *call, str
 {
     input->call = call;
     input->filter.sandbox = text_of(input, "sandbox");
+    input->filter.node = text_of(input, "node");
     input->filter.secret = text_of(input, "secret");
     return read_lists(input, err) && read_period(input, err) && locate(input, err);
 }
@@ -146,6 +148,79 @@ const struct audit_entry *audit_input_next(struct audit_input *input)
     if (!entry)
         console_clear_progress(&input->progress_shown);
     return entry;
+}
+
+struct audit_reader *audit_input_reread(const struct audit_input *input,
+                                        const struct audit_filter *filter)
+{
+    const struct audit_reader_options options = {input->path, filter, false, audit_ignore_damage};
+    struct stat info;
+    struct error ignored;
+    if (stat(input->path, &info) != 0 || !(S_ISDIR(info.st_mode) || S_ISREG(info.st_mode)))
+        return NULL;
+    return audit_reader_open(&options, &ignored);
+}
+
+struct name_search {
+    const char *kind;
+    struct text_suggestion suggestion;
+    char *nearest; /* owns the suggestion's */
+    bool found;
+};
+
+static void offer_name(struct name_search *search, struct slice name)
+{
+    if (!search->suggestion.typed || search->found || !name.len)
+        return;
+    search->found = slice_equal(name, slice_of(search->suggestion.typed));
+    char *candidate = xslicedup(name);
+    text_suggest(&search->suggestion, candidate);
+    if (search->suggestion.nearest == candidate) {
+        free(search->nearest);
+        search->nearest = candidate;
+    } else {
+        free(candidate);
+    }
+}
+
+static bool is_missing(const struct name_search *search)
+{
+    return search->suggestion.typed && !search->found;
+}
+
+static void finish_search(struct name_search *search, struct console *console)
+{
+    if (is_missing(search) && search->nearest)
+        console_note(console, "No record names the %s '%s'; did you mean '%s'?", search->kind,
+                     search->suggestion.typed, search->nearest);
+    else if (is_missing(search))
+        console_note(console, "No record names the %s '%s'", search->kind,
+                     search->suggestion.typed);
+    free(search->nearest);
+}
+
+void audit_input_note_unknown_names(struct audit_input *input)
+{
+    const struct audit_filter all = {0};
+    struct name_search sandbox = {"sandbox", {.typed = input->filter.sandbox}};
+    struct name_search secret = {"secret", {.typed = input->filter.secret}};
+    struct name_search node = {"node", {.typed = input->filter.node}};
+    struct audit_reader *reader = audit_input_reread(input, &all);
+    if (!reader)
+        return;
+    for (const struct audit_entry *entry;
+         (is_missing(&sandbox) || is_missing(&secret) || is_missing(&node)) &&
+         (entry = audit_reader_next(reader));) {
+        offer_name(&sandbox, entry->sandbox);
+        offer_name(&node, entry->hostname);
+        for (size_t i = 0; i < entry->credential_count; i++)
+            offer_name(&secret, entry->credentials[i].name);
+    }
+    audit_reader_close(reader);
+    console_clear_progress(&input->progress_shown);
+    finish_search(&sandbox, input->call->console);
+    finish_search(&secret, input->call->console);
+    finish_search(&node, input->call->console);
 }
 
 void audit_input_pause(struct audit_input *input)

@@ -12,7 +12,8 @@
 #include "policyctl/command.h"
 
 /* Rows for PARAMETERS(). A command takes those that suit it. Each has a key in the request, so an
- * argument of the command's own with the key "sandbox" or "dir" serves as well. */
+ * argument of the command's own with the key "sandbox" or "dir" serves as well: a command
+ * whose argument is something else takes the folder as `--audit DIR`. */
 /* clang-format off */
 #define AUDIT_DIR_ARGUMENT \
     {NULL, "DIR", "dir", "A folder of audit files, or one file (default: the home's)"}
@@ -27,6 +28,7 @@
      "allow, deny, approval-required, approval-allow or observed", PARAMETER_REPEATED}
 #define AUDIT_FILTER_FLAGS \
     AUDIT_SANDBOX_FLAG, AUDIT_HOST_FLAG, AUDIT_DECISION_FLAG, \
+    {"node", "HOSTNAME", "node", "Only what this machine recorded"}, \
     {"secret", "NAME", "secret", "Only requests that met this secret"}, \
     AUDIT_TIME_FLAGS
 #define AUDIT_TYPE_FLAG \
@@ -59,6 +61,13 @@ MUST_CHECK bool audit_input_open(struct audit_input *input, struct error *err);
 /* Valid until the next call, and NULL at the end. A follower gets NULL whenever there is nothing
  * new: flush, call audit_input_pause, and ask again. */
 const struct audit_entry *audit_input_next(struct audit_input *input);
+
+/* Another reader of the same records, which reports no damage. NULL if they came by a pipe. */
+struct audit_reader *audit_input_reread(const struct audit_input *input,
+                                        const struct audit_filter *filter);
+
+/* For when nothing matched: notes each name in the filter that no record has, and the nearest. */
+void audit_input_note_unknown_names(struct audit_input *input);
 
 /* Waits a moment, and sets `output_closed` if that happens meanwhile. */
 void audit_input_pause(struct audit_input *input);

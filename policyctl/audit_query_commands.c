@@ -60,8 +60,10 @@ static bool write_rows(struct audit_input *input, const struct format *format, s
     const struct audit_entry *entry = audit_input_next(input);
     if (format->titles && (entry || !format->is_for_people))
         format->titles(console);
-    if (!entry && format->is_for_people)
+    if (!entry && format->is_for_people) {
         console_note(console, "No record matches");
+        audit_input_note_unknown_names(input);
+    }
     for (; entry; entry = audit_input_next(input)) {
         format->row(console, entry);
         bool due = console->width || buf_len(&console->out) >= FLUSH_SIZE;

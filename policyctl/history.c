@@ -132,6 +132,9 @@ static void take(struct history *history, const struct audit_entry *entry)
     char name[SANDBOX_NAME_SIZE], time[TIMESTAMP_SIZE];
     if (entry->type == ENTRY_CONNECTION_RESULT)
         follow_connection(history, entry, NULL);
+    /* A throttled sandbox was refused whatever the rules said. */
+    if (slice_equal(entry->deny_kind, SLICE("throttled")))
+        return;
     /* No rule applies to a client that is no sandbox. */
     if (!entry->decision || !entry->sandbox.len ||
         !slice_to_string(entry->sandbox, name, sizeof name))

@@ -2,6 +2,7 @@
 
 #include "audit/summary.h"
 #include "common/quote.h"
+#include "proxyd/control/lease_name.h"
 #include "rules/path.h"
 #include "rules/resource.h"
 
@@ -64,7 +65,8 @@ static bool append_command(struct buf *out, const struct slice *parts)
         buf_append_byte(out, ' ');
         quote_for_shell(out, slice_of(text));
     }
-    if (!slice_equal(sandbox, SLICE("default")))
+    /* A run's sandbox goes with it, and the next run has the global rules. */
+    if (!slice_equal(sandbox, SLICE("default")) && !lease_name_is_temporary(sandbox))
         append_flag(out, "--sandbox", sandbox);
     if (allows && parts[DENIAL_METHOD].len &&
         !append_request(out, parts[DENIAL_METHOD], parts[DENIAL_PATH]))

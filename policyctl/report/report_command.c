@@ -1,31 +1,37 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "audit/listing.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/file.h"
 #include "policyctl/answer.h"
-#include "policyctl/audit_input.h"
+#include "policyctl/report/gather.h"
 #include "policyctl/report/page.h"
 #include "policyctl/report/wording.h"
 
 #define SECRET_USE (FIGURE_BIT(FIGURE_INJECTED) | FIGURE_BIT(FIGURE_NOT_INJECTED))
 #define EVERY_FIGURE (FIGURE_BIT(FIGURE_COUNT) - 1)
 #define TRAFFIC (EVERY_FIGURE & ~SECRET_USE & ~FIGURE_BIT(FIGURE_SCRUBBED))
-#define DECISIONS (TRAFFIC & ~FIGURE_BIT(FIGURE_BYTES_SENT) & ~FIGURE_BIT(FIGURE_BYTES_RECEIVED))
+#define DECISIONS                                                                                  \
+    (TRAFFIC & ~FIGURE_BIT(FIGURE_FAILED) & ~FIGURE_BIT(FIGURE_BYTES_SENT) &                       \
+     ~FIGURE_BIT(FIGURE_BYTES_RECEIVED))
 /* A table has these columns only if they hold anything. */
-#define OCCASIONAL (FIGURE_BIT(FIGURE_DNS_QUERIES) | FIGURE_BIT(FIGURE_OBSERVED))
+#define OCCASIONAL                                                                                 \
+    (FIGURE_BIT(FIGURE_FAILED) | FIGURE_BIT(FIGURE_DNS_QUERIES) | FIGURE_BIT(FIGURE_OBSERVED))
 
 static const struct view {
     const char *name, *heading, *unnamed;
     enum summary_ledger ledger;
     unsigned figures, columns;
-    const char *second_part; /* of the key, if it has one */
+    const char *second_part;    /* of the key, if it has one */
+    const char *second_heading; /* if the table shows it */
 } views[] = {
     {"host", "HOST", "(no host)", BY_HOST, EVERY_FIGURE, TRAFFIC},
     {"sandbox", "SANDBOX", "(unidentified)", BY_SANDBOX, EVERY_FIGURE, TRAFFIC},
     {"rule", "RULE", "(no rule)", BY_RULE, TRAFFIC, TRAFFIC, "origin"},
-    {"secret", "SECRET", "(unknown)", BY_SECRET, SECRET_USE, SECRET_USE},
+    {"secret", "SECRET", "(unknown)", BY_SECRET_HOST, SECRET_USE, SECRET_USE, "host", "HOST"},
+    {"node", "NODE", "(unnamed)", BY_NODE, EVERY_FIGURE, TRAFFIC},
 };
 
 static const struct view *view_of(const struct invocation *call)
@@ -43,7 +49,9 @@ static json_t *with_figures(json_t *object, const struct figures *figures, unsig
     for (unsigned figure = 0; figure < FIGURE_COUNT; figure++) {
         if (mask & FIGURE_BIT(figure))
             json_object_set_new(object, figure_wordings[figure].key,
-                                json_integer((json_int_t)figures->of[figure]));
+                                figures->unknown & FIGURE_BIT(figure)
+                                    ? json_null()
+                                    : json_integer((json_int_t)figures->of[figure]));
     }
     return object;
 }
@@ -91,7 +99,7 @@ static json_t *describe(const struct view *view, const struct summary *summary, 
 {
     const struct ledger *ledger = &summary->ledgers[view->ledger];
     /* clang-format off */
-    return xcheck(json_pack("{ss sI so? so? so so so so sb sI sI sI sI so}",
+    return xcheck(json_pack("{ss sI so? so? so so so so sb sb sI sI sI sI so}",
         "by", view->name,
         "records", (json_int_t)summary->records,
         "first", summary->records ? json_timestamp(summary->first) : NULL,
@@ -101,6 +109,7 @@ static json_t *describe(const struct view *view, const struct summary *summary, 
         "rows", describe_rows(view, ledger),
         "others", with_figures(json_object(), &ledger->others, view->figures),
         "folded", ledger->folded,
+        "pruned", summary->pruned,
         "changes", (json_int_t)summary->changes,
         "mixed", (json_int_t)summary->mixed,
         "lost", (json_int_t)summary->lost,
@@ -129,8 +138,8 @@ static bool check_page_path(const char *path, struct error *err)
     struct stat status;
     if (!*path || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return FAIL_INVALID(err, "--html: '%s' is not a file; name one, such as report.html", path);
-    if (slice_ends_with(slice_of(path), SLICE(".jsonl")) ||
-        slice_ends_with(slice_of(path), SLICE(".jsonl.tmp")))
+    const char *slash = strrchr(path, '/');
+    if (listing_is_audit_name(slash ? slash + 1 : path))
         return FAIL_INVALID(err, "--html: '%s' is named like an audit file; try report.html", path);
     return true;
 }
@@ -152,9 +161,7 @@ static json_t *answer_report(struct invocation *call, struct error *err)
     AUTO_FREE struct summary *summary = xcalloc(1, sizeof *summary);
     struct audit_input input = {0};
     bool ok = (!page || check_page_path(page, err)) && audit_input_prepare(&input, call, err) &&
-              audit_input_open(&input, err);
-    for (const struct audit_entry *entry; ok && (entry = audit_input_next(&input));)
-        summary_add(summary, entry);
+              gather_summary(&input, summary, err);
     ok = ok && (!page || write_page(call, summary, input.damaged, err));
     json_t *answer = ok ? describe(view_of(call), summary, input.damaged) : NULL;
     audit_input_close(&input);
@@ -164,9 +171,12 @@ static json_t *answer_report(struct invocation *call, struct error *err)
 
 static struct figures figures_in(const json_t *object)
 {
-    struct figures figures;
-    for (size_t figure = 0; figure < FIGURE_COUNT; figure++)
+    struct figures figures = {0};
+    for (size_t figure = 0; figure < FIGURE_COUNT; figure++) {
         figures.of[figure] = (uint64_t)answer_number(object, figure_wordings[figure].key);
+        if (json_is_null(json_object_get(object, figure_wordings[figure].key)))
+            figures.unknown |= FIGURE_BIT(figure);
+    }
     return figures;
 }
 
@@ -178,11 +188,13 @@ static int width_of(enum figure figure, const struct figures *sums)
     return (int)max_size(strlen(wording->heading), widest);
 }
 
-static void add_row(struct grid *grid, enum style style, const char *name, const json_t *row,
-                    unsigned columns, const struct figures *sums)
+static void add_row(struct grid *grid, const struct view *view, enum style style, const char *name,
+                    const json_t *row, unsigned columns, const struct figures *sums)
 {
     const struct figures figures = figures_in(row);
     grid_add(grid, style, name);
+    if (view->second_heading)
+        grid_add(grid, style, row ? answer_text(row, view->second_part) : view->second_heading);
     for (unsigned figure = 0; figure < FIGURE_COUNT; figure++) {
         if (!(columns & FIGURE_BIT(figure)))
             continue;
@@ -201,16 +213,18 @@ static void render_table(struct console *console, const struct view *view, const
     unsigned columns = view->columns;
     for (unsigned figure = 0; figure < FIGURE_COUNT; figure++)
         columns &= ~(sums.of[figure] ? 0 : FIGURE_BIT(figure) & OCCASIONAL);
-    struct grid grid = {.columns = 1 + (size_t)__builtin_popcount(columns), .kept = ~1U};
-    add_row(&grid, STYLE_BOLD, view->heading, NULL, columns, &sums);
+    const size_t names = view->second_heading ? 2 : 1;
+    struct grid grid = {.columns = names + (size_t)__builtin_popcount(columns),
+                        .kept = ~0U << names};
+    add_row(&grid, view, STYLE_BOLD, view->heading, NULL, columns, &sums);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         const char *name = answer_text(row, view->name);
-        add_row(&grid, STYLE_PLAIN, *name ? name : view->unnamed, row, columns, &sums);
+        add_row(&grid, view, STYLE_PLAIN, *name ? name : view->unnamed, row, columns, &sums);
     }
     if (figures_weight(&others, columns))
-        add_row(&grid, STYLE_DIM, "(others)", rest, columns, &sums);
-    add_row(&grid, STYLE_BOLD, "Total", totals, columns, &sums);
+        add_row(&grid, view, STYLE_DIM, "(others)", rest, columns, &sums);
+    add_row(&grid, view, STYLE_BOLD, "Total", totals, columns, &sums);
     grid_finish(&grid, console);
 }
 
@@ -240,8 +254,8 @@ const struct command audit_report_commands[] = {
         .example = "audit report --since 1d --html report.html",
         .parameters = PARAMETERS(
             AUDIT_DIR_ARGUMENT,
-            {"by", "WHAT", NULL, "A row for each host (the default), sandbox, rule or secret",
-             .choices = "host|sandbox|rule|secret"},
+            {"by", "WHAT", NULL, "A row for each host (the default), sandbox, rule, secret or node",
+             .choices = "host|sandbox|rule|secret|node"},
             {"html", "FILE", NULL, "Write one page, with charts, that needs no network"},
             AUDIT_FILTER_FLAGS),
         .answer = answer_report,

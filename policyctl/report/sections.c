@@ -17,11 +17,15 @@ enum {
 #define REFUSALS (FIGURE_BIT(FIGURE_DENIALS) | FIGURE_BIT(FIGURE_OBSERVED))
 #define USES (FIGURE_BIT(FIGURE_INJECTED) | FIGURE_BIT(FIGURE_NOT_INJECTED))
 #define ATTEMPTS (FIGURE_BIT(FIGURE_CONNECTIONS) | FIGURE_BIT(FIGURE_REQUESTS) | REFUSALS)
-#define TRAFFIC (ATTEMPTS | FIGURE_BIT(FIGURE_BYTES_SENT) | FIGURE_BIT(FIGURE_BYTES_RECEIVED))
+#define TRAFFIC                                                                                    \
+    (ATTEMPTS | FIGURE_BIT(FIGURE_FAILED) | FIGURE_BIT(FIGURE_BYTES_SENT) |                        \
+     FIGURE_BIT(FIGURE_BYTES_RECEIVED))
 
-/* Observe mode gets a column only where it was in use. */
+/* Observe mode and failures get a column only where there were any. */
 static unsigned columns_for(const struct summary *summary, unsigned mask)
 {
+    if (!summary->totals.of[FIGURE_FAILED])
+        mask &= ~FIGURE_BIT(FIGURE_FAILED);
     return summary->totals.of[FIGURE_OBSERVED] ? mask : mask & ~FIGURE_BIT(FIGURE_OBSERVED);
 }
 
@@ -52,7 +56,8 @@ static void append_top(struct buf *out, const struct ledger *hosts, enum figure 
     }
     markup_others(out, &ranking, TOP_DESTINATIONS, hosts->others, mask);
     if (!ranking.count && !hosts->others.of[figure])
-        buf_append_string(out, "<tr><td class=\"quiet\" colspan=\"2\">None recorded</td></tr>");
+        buf_printf(out, "<tr><td class=\"quiet\" colspan=\"2\">%s</td></tr>",
+                   hosts->others.unknown & mask ? "Left out by the filters" : "None recorded");
     markup_table_end(out);
 }
 
@@ -102,7 +107,9 @@ void section_denials(struct buf *out, const struct summary *summary)
     const struct ledger *denials = &summary->ledgers[BY_DENIAL];
     const unsigned columns = columns_for(summary, REFUSALS);
     if (!figures_weight(&summary->totals, REFUSALS)) {
-        markup_empty(out, "Nothing was denied.");
+        markup_empty(out, summary->totals.unknown & FIGURE_BIT(FIGURE_DENIALS)
+                              ? "The filters leave denials out."
+                              : "Nothing was denied.");
         return;
     }
     AUTO_RANKING struct ranking ranking = ledger_rank(denials, REFUSALS, NULL);

@@ -10,6 +10,7 @@
 
 const struct figure_wording figure_wordings[FIGURE_COUNT] = {
     [FIGURE_CONNECTIONS] = {"connections", "Connections", "CONNECTIONS"},
+    [FIGURE_FAILED] = {"failed", "Failed", "FAILED"},
     [FIGURE_REQUESTS] = {"requests", "Requests", "REQUESTS"},
     [FIGURE_DNS_QUERIES] = {"dns_queries", "DNS queries", "DNS"},
     [FIGURE_DENIALS] = {"denials", "Denied", "DENIED"},
@@ -37,6 +38,8 @@ char *wording_count(uint64_t count, char out[WORDING_SIZE])
 char *wording_figure(const struct figures *figures, enum figure figure, char out[WORDING_SIZE])
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (figures->unknown & FIGURE_BIT(figure))
+        return memcpy(out, "-", sizeof "-");
     if (!figure_wordings[figure].is_bytes)
         return wording_count(figures->of[figure], out);
     double size = (double)figures->of[figure];
@@ -98,6 +101,10 @@ json_t *wording_caveats(const struct summary *summary, uint64_t damaged, bool fo
             json_array_append_new(caveats,
                                   json_sprintf("%s: %s.", gaps[i].what, COUNT_TEXT(gaps[i].count)));
     }
+    if (summary->pruned)
+        json_array_append_new(
+            caveats,
+            json_string("Audit files were pruned, so the start of this period is in no figure."));
     if (folded)
         json_array_append_new(
             caveats, json_string("There were too many rows to keep, so the lightest were folded "

@@ -1,16 +1,11 @@
 #include "proxyd/control/change.h"
 #include "proxyd/control/environment.h"
 #include "proxyd/control/kit_edit.h"
+#include "proxyd/control/lease_name.h"
 #include "proxyd/control/operations.h"
 #include "proxyd/control/rule_edit.h"
 #include "proxyd/control/sandbox_request.h"
 #include "proxyd/control/sandbox_store.h"
-
-#define NAME_PREFIX "run-"
-
-enum {
-    NAME_RANDOM_LENGTH = 10,
-};
 
 static json_t *grant(const struct call *call, const struct sandbox *sandbox,
                      const struct environment_options *options, struct error *err)
@@ -66,8 +61,8 @@ static bool admit(struct call *call, struct sandbox *sandbox, const struct endow
 static json_t *grant_temporary(struct call *call, const struct endowment *endowment,
                                const struct environment_options *options, struct error *err)
 {
-    char name[sizeof NAME_PREFIX + NAME_RANDOM_LENGTH] = NAME_PREFIX;
-    random_word(name + strlen(NAME_PREFIX), NAME_RANDOM_LENGTH);
+    char name[sizeof LEASE_NAME_PREFIX + LEASE_NAME_RANDOM_LENGTH] = LEASE_NAME_PREFIX;
+    random_word(name + strlen(LEASE_NAME_PREFIX), LEASE_NAME_RANDOM_LENGTH);
     struct sandbox *sandbox = sandbox_from_request(&(struct sandbox_request){.name = name},
                                                    call->current->sandboxes, call->now, err);
     json_t *answer =

@@ -219,6 +219,8 @@ json_t *op_sandboxes_set(struct call *call, struct error *err)
         return NULL;
     bool installing = before->installing;
     bool observe = before->observe;
+    if (mode && strcmp(mode, "observe") == 0)
+        mode = "audit";
     if (!(phase || mode || FAIL_INVALID(err, "there is nothing to set; give --phase or --mode")) ||
         !sandbox_read_choice(phase, "runtime", "install", &installing, err) ||
         !sandbox_read_choice(mode, "enforce", "audit", &observe, err))

@@ -167,7 +167,8 @@ def hostile_trail(tmp_path):
     ])
 
 
-@pytest.mark.parametrize("by, key", [("host", "resource_id"), ("sandbox",) * 2, ("rule",) * 2])
+@pytest.mark.parametrize("by, key", [("host", "resource_id"), ("sandbox",) * 2, ("rule",) * 2,
+                                     ("node", "hostname")])
 def test_sums_over_two_nodes(postern, day, by, key):
     records, folder = day
     report = postern.json("audit", "report", folder, "--by", by)
@@ -182,8 +183,48 @@ def test_secrets_and_filters(postern, day):
                    for each in records if "credential" in each and each["sandbox"] == "web")
     table = postern.ctl("audit", "report", folder, "--by", "secret", "--sandbox", "web").stdout
     assert [line.split() for line in table.splitlines()[1:3]] == [
-        [name, f"{uses[name, True]:,}", f"{uses[name, False]:,}"] for name in ("model", "github")
+        [name, host, f"{uses[name, True]:,}", f"{uses[name, False]:,}"]
+        for name, host in (("model", "api.model.test:443"), ("github", "api.forge.test:443"))
     ]
+    rows = postern.json("audit", "report", folder, "--by", "secret", "--node", "build-2")["rows"]
+    assert [row["host"] for row in rows if row["secret"] == "github"] == ["forge.test:443"]
+
+
+def test_filters_show_no_false_zero(postern, tmp_path):
+    observed = {"resource_id": "b.test:443", "connection_id": "observed"}
+    records = [
+        *visit(random.Random(1), 0, "build-1", "web", "a.test", "rule", "model", 1),
+        denial("b.test:443", enforcement_mode="audit", connection_id="observed"),
+        record("network_egress_execution", 1, {"bytes_sent": 50, "end": "failed"}, **observed),
+    ]
+    report = ("audit", "report", write_trail(tmp_path / "trail", records))
+
+    def totals(*flags):
+        found = postern.json(*report, *flags)["totals"]
+        return [found[key] for key in ("connections", "failed", "denials", "bytes_sent")]
+
+    assert totals() == [2, 1, 0, 51]
+    assert totals("--decision", "allow") == [1, 0, None, 1]
+    assert totals("--secret", "model") == [None, None, 0, None]
+    assert "FAILED" in postern.ctl(*report).stdout
+    assert postern.ctl(*report, "--secret", "model").stdout.split()[-2:] == ["-", "-"]
+
+
+@pytest.mark.parametrize("command", ["query", "report"])
+def test_a_mistyped_name_gets_the_nearest(postern, day, command):
+    said = postern.ctl("audit", command, day[1], "--sandbox", "wbe", "--secret", "githib").stderr
+    assert "the sandbox 'wbe'; did you mean 'web'?" in said and "mean 'github'?" in said
+    said = postern.ctl("audit", command, day[1], "--sandbox", "web", "--node", "build-2").stderr
+    assert "No record names" not in said
+
+
+def test_a_period_that_pruning_cut_says_so(postern, tmp_path):
+    folder = write_trail(tmp_path / "trail", [
+        denial("a.test:443", 3600), record("policy_action", 9000, {"operation": "audit.prune"})])
+    report = ("audit", "report", folder, "--sandbox", "web", "--until", "2026-10-08T02:00")
+    assert "pruned" in postern.ctl(*report).stderr
+    assert postern.json(*report, "--since", "2026-10-08T00:30")["pruned"]
+    assert not postern.json(*report, "--since", "2026-10-08T01:30")["pruned"]
 
 
 def test_a_mixed_flood_is_not_blamed_on_one_host(postern, tmp_path):
@@ -223,6 +264,12 @@ def test_no_allow_is_offered_where_it_might_not_help(postern, tmp_path):
         f"policyctl check network {host}:443 --sandbox web"
         for host in ("10.0.0.1", "a.test", "b.test")
     ]
+
+
+def test_a_mend_does_not_name_the_sandbox_of_a_run(postern, tmp_path):
+    folder = write_trail(tmp_path / "trail", [denial("a.test:443", sandbox="run-k3x9q2m7ab")])
+    assert page_of(postern, tmp_path, folder).texts["mend"] == [
+        "policyctl allow network a.test:443"]
 
 
 def test_a_guests_text_stays_text(postern, tmp_path):

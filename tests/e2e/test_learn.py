@@ -10,7 +10,7 @@ from harness.dns import A, make_query
 from harness.waiting import PATIENCE
 
 
-def observe(proxy, mode="audit"):
+def observe(proxy, mode="observe"):
     proxy.ctl("sandbox", "set", "default", "--mode", mode)
 
 
@@ -270,3 +270,8 @@ def test_too_many_distinct_requests_are_noted_and_hide_no_host(proxy, trail):
               "proxy_type": "forward-bypass", "resource_id": "last.test:22"}
     text = proxy.ctl("learn", "default", *trail(*crawl, tunnel)).stdout
     assert "# Note: this is incomplete" in text and "last.test:22" in text
+
+
+def test_throttled_refusals_are_passed_over(proxy, trail):
+    flags = trail({"deny_kind": "throttled", "enforcement_mode": "enforce"})
+    assert "api.test" not in json.dumps(diff(proxy, rule("allow", "**.test"), flags=flags))

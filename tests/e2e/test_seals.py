@@ -113,6 +113,15 @@ def test_files_shipped_from_two_nodes_verify_with_their_keys(postern, programs, 
         newest = file.rename(collected / str(number) / file.name)
     answer = verify(*one, *two, status=0)
     assert answer["files"] == 3
+    both = tmp_path / "both.pub"
+    both.write_text("".join(node.ctl("audit", "key").stdout for node in nodes))
+    assert verify("--key", str(both), status=0)["files"] == 3
+    (tmp_path / "elsewhere").mkdir()
+    (collected / "link").symlink_to(tmp_path / "elsewhere")
+    for name in ("x.jsonl.1", "x.jsonl.gz", "x.JSONL", "link/x.jsonl"):
+        (collected / name).write_text("{}\n")
+        assert verify(*one, *two, status=1)["file"] == name.removeprefix("link/")
+        (collected / name).unlink()
     assert "not one of those" in verify(*two, status=1)["reason"]
     assert "--key" in verify(status=2)["error"]["message"]
     last = ("--head", answer["chains"][0]["head"]["hash"])
