@@ -42,7 +42,8 @@ static void every_command_has_one_way_to_run(void **state)
     (void)state;
     for (const struct command *command = NULL; (command = command_next(command));) {
         struct error err;
-        assert_int_equal(!!command->operation + !!command->answer + !!command->stream, 1);
+        bool always_streams = command->stream && !command->stream_flag;
+        assert_int_equal(!!command->operation + !!command->answer + always_streams, 1);
         if (command->operation) {
             assert_ok(operation_find(command->operation, &err), &err);
             assert_true(command->render != NULL);
