@@ -10,6 +10,7 @@ from typing import Iterator
 from .peers import Postern
 from .process import PATIENCE, Failure
 from .report import Json
+from .section import Run
 from .stage import ORIGIN_HOST, ORIGIN_PORTS, Stage
 from .workloads import Route
 
@@ -35,9 +36,19 @@ class Fresh(Postern):
         super().__init__(stage)
 
 
-def measure(stage: Stage, entries: int) -> list[Json]:
-    """Each shape at a tenth of `entries`, and at all of them."""
-    return [_run(stage, shape, size) for shape in SHAPES for size in (entries // 10, entries)]
+def measure(run: Run) -> list[Json]:
+    """Each shape at a tenth of --entries, and at all of them."""
+    sizes = (run.arguments.entries // 10, run.arguments.entries)
+    run.stage.body_file(BODY_BYTES)
+    return [_run(run.stage, shape, size) for shape in SHAPES for size in sizes]
+
+
+def describe(results: list[Json]) -> list[str]:
+    return [
+        "Applying {entries:,} entries, {shape}, once: {seconds:.2f} s, proxyd's peak "
+        "{peak_mib:.0f} MiB; slowest of {requests} requests {slowest_request_ms:.0f} ms"
+        .format(**result) for result in results
+    ]
 
 
 def _lines(shape: str, entries: int) -> Iterator[str]:

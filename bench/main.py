@@ -10,15 +10,22 @@ import contextlib
 import json
 import sys
 from pathlib import Path
-from typing import Sequence
 
-from . import apply, query, scrub, startup
-from .measure import measure
-from .peers import PEERS, Peer, Postern
+from . import apply, query, scrub, startup, traffic
+from .peers import PEERS
 from .process import Failure
-from .report import Json, describe_machine, format_table, spread, summarise
-from .stage import Stage
-from .workloads import WORKLOADS, Workload
+from .report import Json, describe_machine
+from .section import Run, Section
+from .workloads import WORKLOADS
+
+SECTIONS = (
+    Section(traffic.NAME, traffic.compare, traffic.describe),
+    Section(startup.NAME, startup.measure, startup.describe),
+    Section(apply.NAME, apply.measure, apply.describe, slow=True),
+    Section(scrub.NAME, scrub.compare, scrub.describe, slow=True),
+    Section(query.NAME, lambda run: query.compare(run.programs, run.arguments.records, run.rounds),
+            query.describe, slow=True),
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,14 +34,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peer", action="append", choices=PEERS, help="only this; repeatable")
     parser.add_argument(
         "--workload", action="append",
-        choices=[
-            *(workload.name for workload in WORKLOADS),
-            startup.NAME, apply.NAME, scrub.NAME, query.NAME,
-        ],
-        help="only this; repeatable",
+        choices=[*(workload.name for workload in WORKLOADS), *(each.name for each in SECTIONS)],
+        help="only this workload or section; repeatable",
     )
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=2.5, help="a run; default: %(default)s")
+    slow = ", ".join(section.name for section in SECTIONS if section.slow)
+    parser.add_argument("--all", action="store_true", help=f"also the slow sections: {slow}")
+    parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
+    parser.add_argument("--rounds", type=int, help="default: 5, or 3 with --quick")
+    parser.add_argument("--seconds", type=float, help="of a round; default: 1.5, or 0.5")
     parser.add_argument(
         "--entries", type=int, default=1_000_000, help="of a policy file; default: %(default)s"
     )
@@ -43,6 +50,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     arguments = parser.parse_args()
+    if arguments.rounds is None:
+        arguments.rounds = 3 if arguments.quick else 5
+    if arguments.seconds is None:
+        arguments.seconds = 0.5 if arguments.quick else 1.5
     if arguments.rounds < 1 or not 0 < arguments.seconds <= 600:
         parser.error("--rounds must be at least 1, and --seconds above 0 and at most 600")
     if not 10 <= arguments.entries <= 2_000_000:
@@ -52,55 +63,44 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def compare(peers: Sequence[Peer], workload: Workload, rounds: int, seconds: float) -> Json:
-    able = [peer for peer in peers if workload.route in peer.ports]
-    costs: dict[str, list[float]] = {peer.name: [] for peer in able}
-    for number in range(rounds):
-        print(f"{workload.name}: round {number + 1} of {rounds}", file=sys.stderr)
-        for peer in reversed(able) if number % 2 else able:
-            costs[peer.name].append(measure(peer, workload, seconds))
-    return summarise(workload, costs)
+def is_chosen(section: Section, arguments: argparse.Namespace) -> bool:
+    if arguments.all or not arguments.workload:
+        return arguments.all or not section.slow
+    if section.name == traffic.NAME:
+        return bool(traffic.chosen_workloads(arguments))
+    return section.name in arguments.workload
 
 
-def run(arguments: argparse.Namespace) -> Json:
-    workloads = [w for w in WORKLOADS if not arguments.workload or w.name in arguments.workload]
-    kinds = [kind for name, kind in PEERS.items() if not arguments.peer or name in arguments.peer]
-    rounds, seconds = arguments.rounds, arguments.seconds
+def run_sections(arguments: argparse.Namespace) -> Json:
     with contextlib.ExitStack() as cleanup:
-        sizes = {apply.BODY_BYTES, *(workload.body_bytes for workload in workloads)}
-        stage = Stage(cleanup, arguments.programs.resolve(), sizes)
-        peers = [kind(stage) for kind in kinds]
-        results = [compare(peers, workload, rounds, seconds) for workload in workloads]
-        ours = next((peer for peer in peers if isinstance(peer, Postern)), None)
-        wanted = not arguments.workload or startup.NAME in arguments.workload
-        added = startup.measure(ours, rounds, seconds) if ours and wanted else None
-        wanted = not arguments.workload or apply.NAME in arguments.workload
-        applied = apply.measure(stage, arguments.entries) if ours and wanted else []
-        wanted = not arguments.workload or scrub.NAME in arguments.workload
-        scrubbed = scrub.compare(stage, rounds, seconds) if ours and wanted else []
-    wanted = not arguments.workload or query.NAME in arguments.workload
-    programs = arguments.programs.resolve()
-    queried = query.compare(programs, arguments.records, rounds) if ours and wanted else None
+        run = Run(arguments, cleanup)
+        results = {each.name: each.run(run) for each in SECTIONS if is_chosen(each, arguments)}
     return {
         "machine": describe_machine(),
-        "versions": {peer.name: peer.version for peer in peers},
-        "rounds": rounds,
-        "seconds": seconds,
-        "workloads": results,
-        "run_added_ms": spread(added) if added else None,
-        "apply": applied,
-        "scrub": scrubbed,
-        "query": queried,
+        "versions": sorted({peer.version for peer in run.peers.values()}),
+        "rounds": run.rounds,
+        "seconds": run.seconds,
+        **results,
     }
+
+
+def format_report(report: Json) -> str:
+    parts = [each.format(report[each.name]) for each in SECTIONS if each.name in report]
+    parts.append([
+        f"Median (least to most) of {report['rounds']} interleaved runs of {report['seconds']} s.",
+        "{cpu}, {cores} cores, Linux {kernel}.".format(**report["machine"]),
+        *report["versions"],
+    ])
+    return "\n\n".join("\n".join(lines) for lines in parts)
 
 
 def main() -> None:
     arguments = parse_arguments()
     try:
-        report = run(arguments)
+        report = run_sections(arguments)
     except (Failure, OSError) as failure:
         sys.exit(f"error: {failure}")
-    print(json.dumps(report, indent=2) if arguments.json else format_table(report))
+    print(json.dumps(report, indent=2) if arguments.json else format_report(report))
 
 
 if __name__ == "__main__":

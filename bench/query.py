@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .process import Command, Failure, output_of, pinned
-from .report import Json, spread
+from .report import Json, format_spread, spread
 
 NAME = "query"
 NODES = 10
@@ -61,6 +61,17 @@ def compare(programs: Path, records: int, rounds: int) -> Json:
         "speed_ratio": spread([jq.seconds / ours.seconds for ours, _, jq in rows]),
         "memory_ratio": spread([ours.peak_kib / tenth.peak_kib for ours, tenth, _ in rows]),
     }
+
+
+def describe(result: Json) -> list[str]:
+    return [
+        f"CPU of {result['jq']} / `audit query`, {result['records']:,} records: "
+        f"{format_spread(result['speed_ratio'])}; the query's seconds: "
+        f"{format_spread(result['seconds']['all'])}",
+        "Its peak memory / that for a tenth of the records: "
+        f"{format_spread(result['memory_ratio'])}; KiB: "
+        f"{format_spread(result['peak_kib']['all'])}",
+    ]
 
 
 def _measure(command: Command, output: Path) -> Cost:

@@ -7,8 +7,9 @@ from typing import Callable
 
 from .measure import measure
 from .peers import Postern
-from .report import Json, spread
-from .stage import SECRET, Stage
+from .report import Json, format_spread, spread
+from .section import Run
+from .stage import SECRET
 from .workloads import Route, Workload
 
 NAME = "scrub"
@@ -39,9 +40,16 @@ BODIES: dict[str, Callable[[random.Random], bytes]] = {
 }
 
 
-def compare(stage: Stage, rounds: int, seconds: float) -> list[Json]:
-    peers = [Scrubbing(stage), NotScrubbing(stage)]
-    return [_compare_on(body, peers, rounds, seconds) for body in BODIES]
+def compare(run: Run) -> list[Json]:
+    peers = [run.peer(Scrubbing), run.peer(NotScrubbing)]
+    return [_compare_on(body, peers, run.rounds, run.seconds) for body in BODIES]
+
+
+def describe(results: list[Json]) -> list[str]:
+    return [
+        f"CPU for a scrubbed download / one with --no-scrub, {row['body']}: "
+        f"{format_spread(row['ratio'])}" for row in results
+    ]
 
 
 def _compare_on(body: str, peers: list[Postern], rounds: int, seconds: float) -> Json:

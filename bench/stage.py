@@ -5,7 +5,6 @@ import os
 import random
 import tempfile
 from pathlib import Path
-from typing import Iterable
 
 from tests.e2e.harness import namespace
 from tests.e2e.harness.dns import Resolver
@@ -63,7 +62,7 @@ http {{
 class Stage:
     """All that it starts or makes ends with `cleanup`."""
 
-    def __init__(self, cleanup: contextlib.ExitStack, programs: Path, sizes: Iterable[int]) -> None:
+    def __init__(self, cleanup: contextlib.ExitStack, programs: Path) -> None:
         cores = sorted(os.sched_getaffinity(0))
         if len(cores) < 2:
             raise Failure("two cores are needed: one for the proxy, one for the origin and load")
@@ -80,10 +79,14 @@ class Stage:
         openssl_config.write_text(OPENSSL_CONFIG)
         self.environment = namespace.clean_environment(self.folder)
         self.environment["OPENSSL_CONF"] = str(openssl_config)
-        self._start_origin(sizes)
+        self._start_origin()
 
     def body_file(self, size: int, kind: str = "random") -> Path:
-        return self.folder / "bodies" / (str(size) if kind == "random" else f"{size}-{kind}")
+        """What the origin serves under that file's name. Other kinds are the caller's to write."""
+        file = self.folder / "bodies" / (str(size) if kind == "random" else f"{size}-{kind}")
+        if kind == "random" and not file.exists():
+            file.write_bytes(random.Random(size).randbytes(size))
+        return file
 
     def start(self, name: str, command: Command, core: int) -> Server:
         server = Server(command, core, self.environment, self.folder / f"{name}.log")
@@ -98,10 +101,8 @@ class Stage:
         self._cleanup.callback(self.dns.close)
         self.dns.add(ORIGIN_HOST, ORIGIN_ADDRESS)
 
-    def _start_origin(self, sizes: Iterable[int]) -> None:
+    def _start_origin(self) -> None:
         (self.folder / "bodies").mkdir()
-        for size in sizes:
-            self.body_file(size).write_bytes(random.Random(size).randbytes(size))
         config = self.folder / "nginx.conf"
         config.write_text(NGINX_CONFIG.format(
             address=ORIGIN_ADDRESS,

@@ -4,14 +4,21 @@ import statistics
 import time
 
 from .peers import Postern
+from .report import Json, format_spread, spread
+from .section import Run
 from .stage import ORIGIN_HOST
 
 NAME = "run"
 
 
-def measure(postern: Postern, rounds: int, seconds: float) -> list[float]:
+def measure(run: Run) -> Json:
     """Each round's median, in milliseconds."""
-    return [_round(postern, seconds) for _ in range(rounds)]
+    return {"added_ms": spread([_round(run.peer(Postern), run.seconds) for _ in range(run.rounds)])}
+
+
+def describe(result: Json) -> list[str]:
+    added = format_spread(result["added_ms"])
+    return [f"Time that `policyctl run` adds to a command (ms): {added}"]
 
 
 def _round(postern: Postern, seconds: float) -> float:
