@@ -11,7 +11,7 @@ import json
 import sys
 from pathlib import Path
 
-from . import apply, query, scrub, startup, traffic
+from . import apply, query, scale, scrub, startup, traffic
 from .peers import PEERS
 from .process import Failure
 from .report import Json, describe_machine
@@ -20,6 +20,8 @@ from .workloads import WORKLOADS
 
 SECTIONS = (
     Section(traffic.NAME, traffic.compare, traffic.describe),
+    Section(scale.START, scale.compare_starts, scale.describe_starts),
+    Section(scale.ADD, scale.compare_additions, scale.describe_additions),
     Section(startup.NAME, startup.measure, startup.describe),
     Section(apply.NAME, apply.measure, apply.describe, slow=True),
     Section(scrub.NAME, scrub.compare, scrub.describe, slow=True),
