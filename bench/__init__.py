@@ -1,6 +1,9 @@
 """proxyd's CPU cost beside its peers'. Start it with bench/run.
 
-workloads  what is measured        peers    who is measured
+main       the table of sections   section  what a section is given
+traffic    the main section        lineup   who runs each workload
+workloads  what is measured        peers, reverse  who is measured
 stage      what they all share     process  starting a program and reading its CPU time
-measure    one figure              report   the table and the JSON
+measure    one round               report   spreads and columns
+load/      the load generator
 """

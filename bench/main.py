@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from . import apply, query, scale, scrub, startup, traffic
-from .peers import PEERS
+from .lineup import PEERS
 from .process import Failure
 from .report import Json, describe_machine
 from .section import Run, Section
@@ -56,8 +56,8 @@ def parse_arguments() -> argparse.Namespace:
         arguments.rounds = 3 if arguments.quick else 5
     if arguments.seconds is None:
         arguments.seconds = 0.5 if arguments.quick else 1.5
-    if arguments.rounds < 1 or not 0 < arguments.seconds <= 600:
-        parser.error("--rounds must be at least 1, and --seconds above 0 and at most 600")
+    if arguments.rounds < 1 or not 0 < arguments.seconds <= 60:
+        parser.error("--rounds must be at least 1, and --seconds above 0 and at most 60")
     if not 10 <= arguments.entries <= 2_000_000:
         parser.error("--entries must be from 10 to 2000000")
     if not 1000 <= arguments.records <= 10_000_000:
@@ -79,7 +79,7 @@ def run_sections(arguments: argparse.Namespace) -> Json:
         results = {each.name: each.run(run) for each in SECTIONS if is_chosen(each, arguments)}
     return {
         "machine": describe_machine(),
-        "versions": sorted({peer.version for peer in run.peers.values()}),
+        "versions": sorted(run.versions),
         "rounds": run.rounds,
         "seconds": run.seconds,
         **results,

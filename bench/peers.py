@@ -1,4 +1,4 @@
-"""Who is measured. Each has one worker, enforces an allow list and logs every request."""
+"""Who is measured. Each has one worker and logs every request; these two enforce an allow list."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from tests.e2e.harness.pki import Authority
 
 from .process import PATIENCE, Command, Failure, Server, output_of
 from .stage import ORIGIN_ADDRESS, ORIGIN_HOST, ORIGIN_PORTS, SECRET, SECRET_FIELD, Stage
-from .workloads import Route
+from .workloads import TLS_ROUTES, Route
 
 
 class Peer:
@@ -20,78 +20,114 @@ class Peer:
     version: str
     ca_file: Path  # signs its leaves
     server: Server
+    access_log: Path
+    cores = 1
+    reverse = False  # it takes no CONNECT, and knows the origin
+    crowded = False  # idle tunnels are held open while it is measured
 
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
         self.folder = stage.folder / self.name
         self.folder.mkdir()
-        self.server = stage.start(self.name, self.prepare(), stage.proxy_core)
-        for port in self.ports.values():
-            self.server.wait_for_port("127.0.0.1", port)
+        self.server = stage.start(self.name, self.prepare(), stage.proxy_cores(self.cores))
+        for route, port in self.ports.items():
+            if route is not Route.REDIRECTED:  # dialling that one would earn a denial
+                self.server.wait_for_port("127.0.0.1", port)
+
+    def close(self) -> None:
+        """Makes way for another of its kind."""
+        self.server.stop()
+        shutil.rmtree(self.folder)
 
     def prepare(self) -> Command:
         """Writes the configuration, sets `version` and `ca_file`, and returns the command."""
         raise NotImplementedError
 
-    def verify(self, route: Route, requests: int, connections: int) -> None:
-        """Raises Failure if the load since the last call left too little trace."""
+    def expect(self, route: Route, requests: int, connections: int) -> None:
+        """Tells `verify` of a load that has ended."""
+
+    def verify(self) -> None:
+        """Raises Failure if the load left too little trace. Frees the disk that the trace took."""
+        deadline = time.monotonic() + PATIENCE
+        while self.access_log.stat().st_size == 0:
+            if time.monotonic() > deadline:
+                raise Failure(f"{self.name} logged nothing")
+            time.sleep(0.01)
+        os.truncate(self.access_log, 0)
 
     def run(self, *command: str) -> str:
         return output_of(command, self.stage.environment)
 
 
+# What is counted in the audit trail. Searching for bytes costs far less than parsing records.
+AUDIT_MARKS = {
+    **{
+        action: f'"action_type":"{action}"'.encode()
+        for action in ("network_egress", "network_egress_execution", "http_request")
+    },
+    "denial": b'"AUDIT_DECISION_DENY"',
+}
+
+
 class Postern(Peer):
     name = "postern"
     ports = dict.fromkeys(Route, 3128)
+    workers = 1
     secret_flags: tuple[str, ...] = ()
+    extra_settings: tuple[str, ...] = ()
 
     def prepare(self) -> Command:
         self._offsets: Counter[str] = Counter()
+        self._due: Counter[str] = Counter()
         self.version = self._control("version").strip()
         self.ca_file = self.folder / "exported.crt"
         self.ca_file.write_text(self._control("ca", "export"))
         self._control("init", "balanced")
         self._control("allow", "network", ORIGIN_HOST)
         self._control(
-            "secret", "set-custom", "--host", f"{ORIGIN_HOST}:{ORIGIN_PORTS[Route.INSPECTED]}",
+            "secret", "set-custom",
+            *(f"--host={ORIGIN_HOST}:{ORIGIN_PORTS[route]}" for route in TLS_ROUTES),
             "--header", SECRET_FIELD, "--format", "%s", "--value", SECRET, *self.secret_flags,
         )
         return [
             self.stage.programs / "proxyd", "--home", self.folder / "home",
-            "--set", "workers=1",
+            "--set", f"workers={self.workers}",
             "--set", f"listen.proxy=127.0.0.1:{self.ports[Route.PLAIN]}",
             "--set", f"dns.servers={self.stage.dns.endpoint}",
             "--set", f"upstream.ca_file={self.stage.ca.certificate_file}",
             "--set", f"guard.exempt={ORIGIN_ADDRESS}/32",
+            *(word for setting in self.extra_settings for word in ("--set", setting)),
         ]
 
-    def verify(self, route: Route, requests: int, connections: int) -> None:
-        expected = Counter(
-            network_egress=connections, http_request=0 if route is Route.TUNNEL else requests
+    def expect(self, route: Route, requests: int, connections: int) -> None:
+        self._due.update(
+            network_egress=connections, network_egress_execution=connections,
+            http_request=0 if route in (Route.TUNNEL, Route.REDIRECTED) else requests,
         )
+
+    def verify(self) -> None:
+        due, self._due = self._due, Counter()
         found: Counter[str] = Counter()
         deadline = time.monotonic() + PATIENCE
-        while found < expected and time.monotonic() < deadline:  # a rotation can hide a file once
+        while due - found and time.monotonic() < deadline:  # a rotation can hide a file once
+            time.sleep(0.01)
             for file in (self.folder / "home/audit").glob("audit-*"):
                 with contextlib.suppress(FileNotFoundError):
-                    found += self._count_new_allows(file)
-        if found != expected:
-            raise Failure(f"the audit trail has {dict(found)} where {dict(expected)} was due")
+                    found += self._count_new_records(file)
+        if found != due:
+            raise Failure(f"the audit trail has {dict(found)} where {dict(due)} was due")
 
-    def _count_new_allows(self, file: Path) -> Counter[str]:
+    def _count_new_records(self, file: Path) -> Counter[str]:
         """Removes a finished file, as a log shipper would, so that the disk does not fill."""
         name = file.name.removesuffix(".tmp")
         with file.open("rb") as records:
             records.seek(self._offsets[name])
-            lines = [line for line in records if line.endswith(b"\n")]
-        self._offsets[name] += sum(map(len, lines))
+            text = records.read()
+        whole = text.rfind(b"\n") + 1
+        self._offsets[name] += whole
         if name == file.name:
             file.unlink()
-        return Counter(
-            line.partition(b'"action_type":"')[2].partition(b'"')[0].decode()
-            for line in lines
-            if b'"AUDIT_DECISION_ALLOW"' in line and b'"AUDIT_CATEGORY_EVALUATION"' in line
-        )
+        return Counter({key: text.count(mark, 0, whole) for key, mark in AUDIT_MARKS.items()})
 
     def _control(self, *arguments: str) -> str:
         program, home = self.stage.programs / "policyctl", self.folder / "home"
@@ -117,6 +153,7 @@ dns_nameservers {resolver}
 cache deny all
 cache_mem 0 MB
 access_log stdio:{folder}/access.log
+read_ahead_gap 256 KB
 cache_log {folder}/cache.log
 pid_filename none
 coredump_dir {folder}
@@ -135,6 +172,7 @@ class Squid(Peer):
 
     def prepare(self) -> Command:
         self.version = self.run("squid", "-v").splitlines()[0]
+        self.access_log = self.folder / "access.log"
         ca = Authority(self.folder / "pki", "Squid benchmark CA")
         self.ca_file = ca.certificate_file
         self.run(SQUID_MINTER, "-c", "-s", f"{self.folder}/leaves", "-M", "16MB")
@@ -150,6 +188,3 @@ class Squid(Peer):
                 shutil.chown(path, "proxy")
         # A service name of its own keeps its shared memory apart from any other Squid's.
         return ["squid", "-N", "-d", "0", "-n", f"bench{os.getpid()}", "-f", config]
-
-
-PEERS: dict[str, type[Peer]] = {peer.name: peer for peer in (Postern, Squid)}

@@ -11,13 +11,14 @@ from typing import Mapping, Sequence, Union
 PATIENCE = 30  # seconds
 
 Command = Sequence[Union[str, Path]]
+Cores = Union[int, str]  # one, or a list as taskset takes it
 
 
 class Failure(Exception):
     """The run can give no figure that deserves trust."""
 
 
-def pinned(core: int, command: Command) -> Command:
+def pinned(core: Cores, command: Command) -> Command:
     return ["taskset", "--cpu-list", str(core), *command]
 
 
@@ -30,11 +31,11 @@ def output_of(command: Command, environment: Mapping[str, str]) -> str:
 
 class Server:
     def __init__(
-        self, command: Command, core: int, environment: Mapping[str, str], log_file: Path
+        self, command: Command, core: Cores, environment: Mapping[str, str], log_file: Path
     ) -> None:
         self._name = command[0]
         self._log_file = log_file
-        with log_file.open("w") as log:
+        with log_file.open("a") as log:
             self._process = subprocess.Popen(
                 pinned(core, command), env=environment, stdout=log, stderr=log
             )
@@ -53,8 +54,11 @@ class Server:
 
     def peak_memory(self) -> int:
         """The most bytes that it has had resident."""
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return _memory(self._process.pid, "VmHWM")
+
+    def resident_memory(self) -> int:
+        """The bytes that it and its helpers have resident now."""
+        return sum(_memory(pid, "VmRSS") for pid in _family(self._process.pid))
 
     def stop(self) -> None:
         self._process.terminate()
@@ -62,6 +66,11 @@ class Server:
             self._process.wait(PATIENCE)
         self._process.kill()
         self._process.wait()
+
+
+def _memory(pid: int, key: str) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{key}:")[2].split()[0]) * 1024
 
 
 def _family(pid: int) -> list[int]:

@@ -63,7 +63,7 @@ def _compare_on(body: str, peers: list[Postern], rounds: int, seconds: float) ->
     for number in range(rounds):
         print(f"{NAME}, {body}: round {number + 1} of {rounds}", file=sys.stderr)
         for peer in reversed(peers) if number % 2 else peers:
-            costs[peer.name].append(measure(peer, workload, seconds))
+            costs[peer.name].append(measure(peer, workload, seconds).figures["cost"])
     pairs = zip(costs[Scrubbing.name], costs[NotScrubbing.name])
     return {
         "body": body,

@@ -19,6 +19,7 @@ class Run:
         self.rounds: int = arguments.rounds
         self.seconds: float = arguments.seconds
         self.peers: dict[type[Peer], Peer] = {}
+        self.versions: set[str] = set()
         self._cleanup = cleanup
 
     @functools.cached_property
@@ -29,6 +30,7 @@ class Run:
         """Starts it, unless an earlier section has."""
         if kind not in self.peers:
             self.peers[kind] = kind(self.stage)
+            self.versions.add(self.peers[kind].version)
         return cast(Kind, self.peers[kind])
 
 

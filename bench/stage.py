@@ -1,28 +1,32 @@
 """What every peer shares: a private network, a resolver, a CA, the origin and two cores."""
 
 import contextlib
+import ipaddress
 import os
 import random
+import resource
 import tempfile
 from pathlib import Path
+from typing import Iterator
 
 from tests.e2e.harness import namespace
 from tests.e2e.harness.dns import Resolver
 from tests.e2e.harness.pki import Authority
 
-from .process import Command, Failure, Server
+from .process import Command, Cores, Failure, Server, output_of
 from .workloads import Route
 
 ORIGIN_HOST = "origin.test"
 ORIGIN_ADDRESS = "127.1.0.1"
-ORIGIN_PORTS = {Route.PLAIN: 8000, Route.TUNNEL: 8000, Route.INSPECTED: 8443}
+ORIGIN_PORTS = {**dict.fromkeys(Route, 8000), Route.INSPECTED: 8443, Route.HTTP2: 8444}
+GUEST_ADDRESSES = ipaddress.ip_network("127.2.0.0/16")  # the load's, one for each connection
 SECRET_FIELD = "X-Token"
 SECRET = "benchmark-secret"
 
 # New tunnels would otherwise run out of ports.
 KERNEL_SETTINGS = {"ip_local_port_range": "10000 65000", "tcp_tw_reuse": "1"}
 
-# A system's own configuration may put P-384 first, which would slow some peers' handshakes.
+# The same cipher and group for all. A system's own configuration may put slower ones first.
 OPENSSL_CONFIG = """\
 openssl_conf = init
 [init]
@@ -31,15 +35,23 @@ ssl_conf = ssl
 system_default = defaults
 [defaults]
 Groups = X25519:P-256
+Ciphersuites = TLS_AES_128_GCM_SHA256
+"""
+
+REDIRECT = """\
+add table ip bench;
+add chain ip bench output {{ type nat hook output priority -100; }};
+add rule ip bench output ip saddr {guests} ip daddr {origin} meta l4proto tcp redirect to :{port}
 """
 
 NGINX_CONFIG = """\
 daemon off;
 master_process off;
 pid nginx.pid;
-events {{ worker_connections 1000; }}
+events {{ worker_connections 8192; }}
 http {{
   access_log off;
+  log_format leg '$server_protocol $ssl_protocol $ssl_cipher $ssl_curve';
   sendfile on;
   open_file_cache max=16;
   keepalive_requests 100000000;
@@ -50,6 +62,8 @@ http {{
   server {{ listen {address}:{plain_port} backlog=4096; }}
   server {{
     listen {address}:{tls_port} ssl backlog=4096;
+    listen {address}:{http2_port} ssl http2 backlog=4096;
+    access_log legs.log leg if=$args;
     ssl_protocols TLSv1.3;
     ssl_certificate {pair};
     ssl_certificate_key {pair};
@@ -67,6 +81,9 @@ class Stage:
         if len(cores) < 2:
             raise Failure("two cores are needed: one for the proxy, one for the origin and load")
         self.load_core, self.proxy_core = cores[0], cores[-1]
+        self._cores = cores
+        _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
         os.sched_setaffinity(0, {self.load_core})
         self.programs = programs
         self._cleanup = cleanup
@@ -88,8 +105,33 @@ class Stage:
             file.write_bytes(random.Random(size).randbytes(size))
         return file
 
-    def start(self, name: str, command: Command, core: int) -> Server:
-        server = Server(command, core, self.environment, self.folder / f"{name}.log")
+    def proxy_cores(self, count: int) -> Cores:
+        return ",".join(map(str, self._cores[-count:]))
+
+    def log_file(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def last_origin_leg(self) -> str:
+        """What the origin negotiated. It logs only requests with a query, as a load's first are."""
+        file = self.log_file("legs")
+        leg = file.read_text().splitlines()[-1]
+        os.truncate(file, 0)
+        return leg
+
+    @contextlib.contextmanager
+    def redirecting_to(self, port: int) -> Iterator[None]:
+        """Only for a while, since tracking connections taxes every packet in the namespace."""
+        rules = REDIRECT.format(guests=GUEST_ADDRESSES, origin=ORIGIN_ADDRESS, port=port)
+        output_of(["nft", rules], self.environment)
+        try:
+            # Closed connections would otherwise fill the kernel's table.
+            Path("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_time_wait").write_text("1")
+            yield
+        finally:
+            output_of(["nft", "delete table ip bench"], self.environment)
+
+    def start(self, name: str, command: Command, core: Cores) -> Server:
+        server = Server(command, core, self.environment, self.log_file(name))
         self._cleanup.callback(server.stop)
         return server
 
@@ -108,6 +150,7 @@ class Stage:
             address=ORIGIN_ADDRESS,
             plain_port=ORIGIN_PORTS[Route.PLAIN],
             tls_port=ORIGIN_PORTS[Route.INSPECTED],
+            http2_port=ORIGIN_PORTS[Route.HTTP2],
             pair=self.ca.issue([ORIGIN_HOST]),
             field=SECRET_FIELD.lower().replace("-", "_"),
             secret=SECRET,

@@ -1,15 +1,22 @@
 """The workloads, with proxyd and its peers taking turns."""
 
 import argparse
+import contextlib
+import statistics
 import sys
+from typing import Optional
 
-from .measure import measure
-from .peers import PEERS, Postern
+from .lineup import PEERS, lineup
+from .measure import Sample, measure, measure_idle
+from .peers import Peer, Postern
 from .report import Json, format_columns, format_spread, spread
 from .section import Run
 from .workloads import WORKLOADS, Workload
 
 NAME = "traffic"
+COLUMNS = {
+    "rate": "Throughput", "median_ms": "Median ms", "p99_ms": "99th ms", "resident_mib": "MiB",
+}
 
 
 def chosen_workloads(arguments: argparse.Namespace) -> list[Workload]:
@@ -23,34 +30,84 @@ def compare(run: Run) -> list[Json]:
 
 
 def _compare_on(workload: Workload, run: Run) -> Json:
-    names = run.arguments.peer or PEERS
-    able = [run.peer(PEERS[name]) for name in names if workload.route in PEERS[name].ports]
-    costs: dict[str, list[float]] = {peer.name: [] for peer in able}
+    kinds = lineup(workload, run.arguments.peer or list(PEERS))
+    samples: dict[str, list[Sample]] = {label: [] for label in kinds}
     for number in range(run.rounds):
         print(f"{workload.name}: round {number + 1} of {run.rounds}", file=sys.stderr)
-        for peer in reversed(able) if number % 2 else able:
-            costs[peer.name].append(measure(peer, workload, run.seconds))
-    return summarise(workload, costs)
-
-
-def summarise(workload: Workload, costs: dict[str, list[float]]) -> Json:
-    """`costs` has each peer's figure in each round. A ratio pairs two from the same round."""
-    ours = costs.get(Postern.name)
+        for label in reversed(kinds) if number % 2 else kinds:
+            samples[label].append(_sample(kinds[label], workload, run))
     return {
         "name": workload.name,
         "description": workload.description,
         "unit": workload.unit,
-        "cpu": {peer: spread(figures) for peer, figures in costs.items()},
-        "ratio": {
-            peer: spread([our / their for our, their in zip(ours, figures)])
-            for peer, figures in costs.items()
-            if ours and peer != Postern.name
-        },
+        "rate_unit": workload.rate_unit,
+        "target": workload.target,
+        "peers": {label: _summarise(rounds) for label, rounds in samples.items()},
+        "verdict": _judge(workload, samples),
     }
 
 
+def _sample(kind: type[Peer], workload: Workload, run: Run) -> Sample:
+    if not workload.idle:
+        return measure(run.peer(kind), workload, run.seconds)
+    with contextlib.closing(kind(run.stage)) as peer:
+        run.versions.add(peer.version)
+        return measure_idle(peer, workload)
+
+
+def _summarise(rounds: list[Sample]) -> Json:
+    figures = {key: spread([each.figures[key] for each in rounds]) for key in rounds[0].figures}
+    return {**figures, "legs": rounds[-1].legs}
+
+
+def _judge(workload: Workload, samples: dict[str, list[Sample]]) -> Optional[Json]:
+    """Against the peer of the least median cost. A ratio pairs two figures from one round."""
+    costs = {label: [each.figures["cost"] for each in rounds] for label, rounds in samples.items()}
+    ours = costs.pop(Postern.name, None)
+    if not ours or not costs:
+        return None
+    better = min(costs, key=lambda label: statistics.median(costs[label]))
+    ratio = spread([our / their for our, their in zip(ours, costs[better])])
+    return {"against": better, "ratio": ratio, "met": ratio["median"] <= workload.target}
+
+
 def describe(results: list[Json]) -> list[str]:
-    return format_columns([
-        [row["name"], peer, format_spread(cpu), format_spread(row["ratio"].get(peer))]
-        for row in results for peer, cpu in row["cpu"].items()
-    ])
+    tables = [_figures(results), _legs(results), _verdicts(results)]
+    lines = [line for rows in tables if len(rows) > 1 for line in ("", *format_columns(rows))]
+    return lines[1:]
+
+
+def _figures(results: list[Json]) -> list[list[str]]:
+    rows = [["Workload", "Peer", "Cost", *COLUMNS.values()]]
+    for row in results:
+        for label, figures in row["peers"].items():
+            rows.append([
+                row["name"], label, f"{format_spread(figures['cost'])} {row['unit']}",
+                *(_median(figures, key, row["rate_unit"]) for key in COLUMNS),
+            ])
+    return rows
+
+
+def _median(figures: Json, key: str, rate_unit: str) -> str:
+    if key not in figures:
+        return "-"
+    value = figures[key]["median"]
+    return f"{value:,.{2 if value < 10 else 0}f}" + (f" {rate_unit}" if key == "rate" else "")
+
+
+def _legs(results: list[Json]) -> list[list[str]]:
+    distinct = {
+        (label, figures["legs"]["client"], figures["legs"]["origin"])
+        for row in results for label, figures in row["peers"].items() if figures["legs"]
+    }
+    return [["Peer", "TLS with the client", "With the origin"], *map(list, sorted(distinct))]
+
+
+def _verdicts(results: list[Json]) -> list[list[str]]:
+    return [["Work", "Against", "Ratio of cost", "Target", "Met"]] + [
+        [
+            row["description"], verdict["against"], format_spread(verdict["ratio"]),
+            f"{row['target']:.2f}", "yes" if verdict["met"] else "NO",
+        ]
+        for row in results if (verdict := row["verdict"])
+    ]
