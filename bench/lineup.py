@@ -10,7 +10,7 @@ from .process import Failure
 from .report import Json
 from .reverse import BulkHaproxy, BulkNginx, Haproxy, Nginx, haproxy_ports
 from .stage import GUEST_ADDRESSES, Stage
-from .workloads import Route, Workload
+from .workloads import IDLE_TUNNELS, Route, Workload
 
 SANDBOXES = 1000
 
@@ -22,8 +22,11 @@ class Redirected(Postern):
 
 
 class Roomy(Postern):
+    """By default a sandbox gets about a quarter of the descriptor limit, which may be too few."""
+
     name = "postern-roomy"
     ports = dict.fromkeys(Route, 3302)
+    extra_settings = (f"limits.sandbox_connections={IDLE_TUNNELS + 1000}",)
 
 
 class IdlePostern(Roomy):
@@ -64,9 +67,11 @@ class ManySandboxes(Postern):
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
+        path = str(self.folder / "home/control.sock")
+        self.server.wait_for_socket(socket.AF_UNIX, path)
         with contextlib.closing(http.client.HTTPConnection("postern")) as control:
             control.sock = socket.socket(socket.AF_UNIX)
-            control.sock.connect(str(self.folder / "home/control.sock"))
+            control.sock.connect(path)
             for number in range(1, SANDBOXES + 1):
                 name, address = f"guest-{number}", str(GUEST_ADDRESSES[number])
                 _call(control, "sandboxes.add", {"name": name, "sources": [address]})

@@ -41,10 +41,14 @@ class Server:
             )
 
     def wait_for_port(self, address: str, port: int) -> None:
+        self.wait_for_socket(socket.AF_INET, (address, port))
+
+    def wait_for_socket(self, family: int, address: Union[str, tuple[str, int]]) -> None:
         deadline = time.monotonic() + PATIENCE
         while self._process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(ConnectionError), socket.create_connection((address, port)):
-                return
+            with socket.socket(family) as probe:
+                if probe.connect_ex(address) == 0:
+                    return
             time.sleep(0.05)
         raise Failure(f"{self._name} did not start:\n{self._log_file.read_text()}")
 

@@ -6,7 +6,7 @@ import statistics
 import sys
 from typing import Optional
 
-from .lineup import PEERS, lineup
+from .lineup import PEERS, Roomy, lineup
 from .measure import Sample, measure, measure_idle
 from .peers import Peer, Postern
 from .report import Json, format_columns, format_spread, spread
@@ -74,6 +74,8 @@ def _judge(workload: Workload, samples: dict[str, list[Sample]]) -> Optional[Jso
 def describe(results: list[Json]) -> list[str]:
     tables = [_figures(results), _legs(results), _verdicts(results)]
     lines = [line for rows in tables if len(rows) > 1 for line in ("", *format_columns(rows))]
+    if any(row["name"] in ("idle", "crowd") for row in results):
+        lines.append(f"To hold the idle tunnels, proxyd has {Roomy.extra_settings[0]}.")
     return lines[1:]
 
 

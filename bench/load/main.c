@@ -2,9 +2,9 @@
  * first that differs.
  *
  * So that its caller can leave setting up and closing out of a measurement, it works in steps:
- * it makes one request on each connection, with the query "?first", and prints its totals; waits
- * for a line on standard input; runs for the given time and prints its totals again; and waits
- * for another line. */
+ * it warms up each connection, with the query "?first", and prints its totals; waits for a line
+ * on standard input; runs for the given time and prints its totals again; and waits for another
+ * line. With no time given, each step is one request on each connection. */
 #include "bench/load/load.h"
 
 #include <err.h>
@@ -20,6 +20,7 @@
 
 enum {
     STALL_SECONDS = 20,
+    WARM_MILLISECONDS = 100, /* enough for a proxy to fill its pool of upstream connections */
     /* Thousands opened at once would measure a proxy's memory in a burst, and not at rest. */
     OPENED_AT_ONCE = 16
 };
@@ -169,7 +170,7 @@ int main(int argc, char **argv)
         client_init(&clients[i], &run, (unsigned)i);
 
     format_requests(&run, "?first");
-    run_for(&run, clients, 0);
+    run_for(&run, clients, run.plan.milliseconds ? WARM_MILLISECONDS : 0);
     format_requests(&run, "");
     run_for(&run, clients, run.plan.milliseconds);
 
