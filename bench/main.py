@@ -11,7 +11,7 @@ import json
 import sys
 from pathlib import Path
 
-from . import apply, query, scale, scrub, startup, traffic
+from . import apply, query, rules, scale, scrub, startup, traffic
 from .lineup import PEERS
 from .process import Failure
 from .report import Json, describe_machine
@@ -22,6 +22,7 @@ SECTIONS = (
     Section(traffic.NAME, traffic.compare, traffic.describe),
     Section(scale.START, scale.compare_starts, scale.describe_starts),
     Section(scale.ADD, scale.compare_additions, scale.describe_additions),
+    Section(rules.NAME, rules.measure, rules.describe),
     Section(startup.NAME, startup.measure, startup.describe),
     Section(apply.NAME, apply.measure, apply.describe, slow=True),
     Section(scrub.NAME, scrub.compare, scrub.describe, slow=True),
@@ -50,6 +51,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--records", type=int, default=1_000_000, help="of an audit trail; default: %(default)s"
     )
+    parser.add_argument(
+        "--policy", type=Path, metavar="FILE",
+        help="with --workload rules: measure this policy file instead of made-up lists",
+    )
     parser.add_argument("--json", action="store_true", help="print every figure as JSON")
     arguments = parser.parse_args()
     if arguments.rounds is None:
@@ -62,6 +67,10 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--entries must be from 10 to 2000000")
     if not 1000 <= arguments.records <= 10_000_000:
         parser.error("--records must be from 1000 to 10000000")
+    if arguments.policy and rules.NAME not in (arguments.workload or ()):
+        parser.error("--policy needs --workload rules")
+    if arguments.policy and not arguments.policy.is_file():
+        parser.error(f"--policy: {arguments.policy} is not a file")
     return arguments
 
 
