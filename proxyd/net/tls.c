@@ -4,6 +4,7 @@
 #include <openssl/x509v3.h>
 
 #include "common/table.h"
+#include "proxyd/net/roots.h"
 
 #define READ_AHEAD (64 * KIB)
 
@@ -90,8 +91,8 @@ static int keep_session(SSL *ssl, SSL_SESSION *session)
 
 static bool load_roots(SSL_CTX *context, const char *ca_file, struct error *err)
 {
-    if (!SSL_CTX_set_default_verify_paths(context))
-        return FAIL_OPENSSL(err, "cannot load the system's trusted roots");
+    if (!roots_trust_system(context, err))
+        return false;
     if (ca_file && !SSL_CTX_load_verify_file(context, ca_file)) {
         int cause = ERR_SYSTEM_ERROR(ERR_peek_error()) ? ERR_GET_REASON(ERR_peek_error()) : 0;
         ERR_clear_error();

@@ -1,0 +1,130 @@
+#include "proxyd/net/roots.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "common/alloc.h"
+
+enum {
+    FIELDS_BEFORE_SUBJECT = 4, /* serial, signature, issuer and validity: RFC 5280 §4.1 */
+    ASN1_FAILED = 0x80,
+};
+
+struct root {
+    X509_NAME *subject;
+    uint8_t *der;
+    long length;
+    atomic_bool in_store;
+};
+
+struct roots {
+    struct root *items;
+    size_t count;
+};
+
+static int context_slot; /* where a context keeps its roots, to free them with itself */
+
+static void free_roots(void *context, void *pointer, CRYPTO_EX_DATA *data, int slot, long number,
+                       void *argument)
+{
+    (void)context, (void)data, (void)slot, (void)number, (void)argument;
+    struct roots *roots = pointer;
+    if (!roots)
+        return;
+    for (size_t i = 0; i < roots->count; i++) {
+        X509_NAME_free(roots->items[i].subject);
+        OPENSSL_free(roots->items[i].der);
+    }
+    free(roots->items);
+    free(roots);
+}
+
+static void reserve_slot(void)
+{
+    context_slot = SSL_CTX_get_ex_new_index(0, NULL, NULL, NULL, free_roots);
+}
+
+/* NULL if the certificate is damaged. */
+static X509_NAME *read_subject(const uint8_t *at, const uint8_t *end)
+{
+    long length;
+    int tag, class;
+    for (int depth = 0; depth < 2; depth++) { /* into the certificate, then its signed part */
+        if (ASN1_get_object(&at, &length, &tag, &class, end - at) & ASN1_FAILED)
+            return NULL;
+    }
+    for (int passed = 0; passed < FIELDS_BEFORE_SUBJECT; at += length) {
+        if (ASN1_get_object(&at, &length, &tag, &class, end - at) & ASN1_FAILED)
+            return NULL;
+        passed += class == V_ASN1_UNIVERSAL; /* the version is optional, and of another class */
+    }
+    return d2i_X509_NAME(NULL, &at, end - at);
+}
+
+/* As in OpenSSL, a missing bundle is no error. */
+static void read_bundle(struct roots *roots)
+{
+    const char *path = secure_getenv(X509_get_default_cert_file_env());
+    BIO *file = BIO_new_file(path ? path : X509_get_default_cert_file(), "r");
+    uint8_t *der;
+    long length;
+    while (file &&
+           PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509_TRUSTED, file, NULL, "")) {
+        X509_NAME *subject = read_subject(der, der + length);
+        if (!subject) {
+            OPENSSL_free(der);
+            continue;
+        }
+        roots->items = xgrow(roots->items, roots->count, sizeof *roots->items);
+        roots->items[roots->count++] = (struct root){subject, der, length};
+    }
+    BIO_free(file);
+    ERR_clear_error();
+}
+
+/* Two workers may add the same root at once, which the store allows. */
+static void add_to_store(struct roots *roots, const X509_NAME *subject, X509_STORE *store)
+{
+    for (size_t i = 0; i < roots->count; i++) {
+        struct root *root = &roots->items[i];
+        if (root->in_store || X509_NAME_cmp(root->subject, subject) != 0)
+            continue;
+        const uint8_t *der = root->der;
+        X509 *certificate = d2i_X509_AUX(NULL, &der, root->length);
+        if (certificate && X509_STORE_add_cert(store, certificate))
+            root->in_store = true;
+        X509_free(certificate);
+    }
+}
+
+/* A chain ends at its first trusted certificate, which the peer either sent or named as issuer. */
+static int verify_chain(X509_STORE_CTX *verification, void *roots)
+{
+    X509_STORE *store = X509_STORE_CTX_get0_store(verification);
+    const STACK_OF(X509) *sent = X509_STORE_CTX_get0_untrusted(verification);
+    ERR_set_mark();
+    for (int i = 0; i < sk_X509_num(sent); i++) {
+        add_to_store(roots, X509_get_subject_name(sk_X509_value(sent, i)), store);
+        add_to_store(roots, X509_get_issuer_name(sk_X509_value(sent, i)), store);
+    }
+    ERR_pop_to_mark();
+    return X509_verify_cert(verification) > 0;
+}
+
+bool roots_trust_system(SSL_CTX *context, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, reserve_slot);
+    struct roots *roots = xcalloc(1, sizeof *roots);
+    if (!SSL_CTX_set_default_verify_dir(context) || !SSL_CTX_set_default_verify_store(context) ||
+        !SSL_CTX_set_ex_data(context, context_slot, roots)) {
+        free(roots);
+        return FAIL_OPENSSL(err, "cannot load the system's trusted roots");
+    }
+    read_bundle(roots);
+    SSL_CTX_set_cert_verify_callback(context, verify_chain, roots);
+    return true;
+}
