@@ -1,9 +1,8 @@
 /* One conditional GET. Nothing comes from the environment: in a prepared shell the proxy and CA
  * variables name Postern itself. */
-#include <curl/curl.h>
-
 #include "common/alloc.h"
 #include "proxyd/control/bundle.h"
+#include "proxyd/control/libcurl.h"
 #include "proxyd/control/org_source.h"
 #include "proxyd/control/route.h"
 #include "rules/org_envelope.h"
@@ -15,7 +14,7 @@ enum {
     HTTP_NOT_MODIFIED = 304,
 };
 
-#define SET(curl, option, value) (curl_easy_setopt(curl, CURLOPT_##option, value) == CURLE_OK)
+#define SET(curl, option, value) (libcurl.easy_setopt(curl, CURLOPT_##option, value) == CURLE_OK)
 
 static size_t take_body(char *bytes, size_t size, size_t count, void *received)
 {
@@ -34,17 +33,17 @@ static int is_cancelled(void *context, curl_off_t expected, curl_off_t got, curl
 
 static const struct parent *find_parent(const struct settings *settings)
 {
-    CURLU *url = xcheck(curl_url());
+    CURLU *url = xcheck(libcurl.url());
     char *name = NULL;
     struct host host;
     struct error ignored;
     const struct parent *parent = settings->upstream_proxy.kind ? &settings->upstream_proxy : NULL;
-    if (curl_url_set(url, CURLUPART_URL, settings->org_source, 0) == CURLUE_OK &&
-        curl_url_get(url, CURLUPART_HOST, &name, 0) == CURLUE_OK &&
+    if (libcurl.url_set(url, CURLUPART_URL, settings->org_source, 0) == CURLUE_OK &&
+        libcurl.url_get(url, CURLUPART_HOST, &name, 0) == CURLUE_OK &&
         host_parse(slice_of(name), &host, &ignored))
         parent = route_parent(settings, &host);
-    curl_free(name);
-    curl_url_cleanup(url);
+    libcurl.free(name);
+    libcurl.url_cleanup(url);
     return parent;
 }
 
@@ -87,7 +86,7 @@ static bool set_transfer(CURL *curl, struct org_fetch *fetch)
 static void keep_etag(CURL *curl, struct org_fetch *fetch)
 {
     struct curl_header *field;
-    if (curl_easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &field) != CURLHE_OK)
+    if (libcurl.easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &field) != CURLHE_OK)
         return;
     for (const char *byte = field->value; *byte; byte++) {
         if (*byte < ' ' || *byte > '~')
@@ -110,8 +109,8 @@ static bool read_result(CURL *curl, CURLcode result, const char *cause, struct o
         return FAIL(err, ERROR_UNAVAILABLE, "%s; a private root belongs in upstream.ca_file",
                     cause);
     if (result != CURLE_OK)
-        return FAIL(err, ERROR_UNAVAILABLE, "%s", *cause ? cause : curl_easy_strerror(result));
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+        return FAIL(err, ERROR_UNAVAILABLE, "%s", *cause ? cause : libcurl.easy_strerror(result));
+    libcurl.easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     fetch->unchanged = status == HTTP_NOT_MODIFIED && fetch->known_version;
     if (status != HTTP_OK && !fetch->unchanged)
         return FAIL(err, ERROR_UNAVAILABLE,
@@ -125,24 +124,24 @@ bool org_https_fetch(struct org_fetch *fetch, struct error *err)
 {
     AUTO_BUF struct buf roots = {0};
     char cause[CURL_ERROR_SIZE] = "";
-    if (!bundle_upstream_roots(fetch->settings, &roots, err))
+    if (!libcurl_load(err) || !bundle_upstream_roots(fetch->settings, &roots, err))
         return false;
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+    if (libcurl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return FAIL(err, ERROR_INTERNAL, "cannot initialise libcurl");
-    CURL *curl = xcheck(curl_easy_init());
+    CURL *curl = xcheck(libcurl.easy_init());
     struct curl_slist *fields = NULL;
     if (fetch->known_version) {
         AUTO_FREE char *condition = xformat("If-None-Match: %s", fetch->known_version);
-        fields = xcheck(curl_slist_append(NULL, condition));
+        fields = xcheck(libcurl.slist_append(NULL, condition));
     }
     fetch->received.cap = ORG_ENVELOPE_LIMIT;
     bool ok = ((set_transfer(curl, fetch) && set_route(curl, fetch->settings) &&
                 set_trust(curl, buf_slice(&roots)) && SET(curl, HTTPHEADER, fields) &&
                 SET(curl, ERRORBUFFER, cause)) ||
                FAIL(err, ERROR_INTERNAL, "libcurl lacks an option; use one built with OpenSSL")) &&
-              read_result(curl, curl_easy_perform(curl), cause, fetch, err);
-    curl_easy_cleanup(curl);
-    curl_slist_free_all(fields);
-    curl_global_cleanup();
+              read_result(curl, libcurl.easy_perform(curl), cause, fetch, err);
+    libcurl.easy_cleanup(curl);
+    libcurl.slist_free_all(fields);
+    libcurl.global_cleanup();
     return ok || FAIL_PREFIX(err, "%s", fetch->settings->org_source);
 }
