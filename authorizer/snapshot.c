@@ -34,9 +34,13 @@ static struct rule_change *last_changes(const struct rule_changes *changes, size
 {
     AUTO_FREE const struct rule_change **sorted = xcalloc(changes->count, sizeof(void *));
     struct rule_change *last = xcalloc(changes->count, sizeof *last);
-    for (size_t i = 0; i < changes->count; i++)
+    bool in_order = true; /* as a long list of global rules is, from the store or a file */
+    for (size_t i = 0; i < changes->count; i++) {
         sorted[i] = &changes->items[i];
-    qsort(sorted, changes->count, sizeof(void *), compare_changes);
+        in_order = in_order && (i == 0 || compare_changes(&sorted[i - 1], &sorted[i]) < 0);
+    }
+    if (!in_order)
+        qsort(sorted, changes->count, sizeof(void *), compare_changes);
     *count = 0;
     for (size_t i = 0; i < changes->count; i++) {
         if (i + 1 == changes->count || compare_places(sorted[i]->rule, sorted[i + 1]->rule) != 0)

@@ -64,6 +64,9 @@ struct rule {
 MUST_CHECK struct rule *rule_from_json(const json_t *object, struct provenance provenance,
                                        struct error *err);
 
+/* `model` is a rule's struct with some members changed. Its lists are not checked again. */
+MUST_CHECK struct rule *rule_copy(const struct rule *model, struct error *err);
+
 /* The form that rule_from_json reads. */
 MUST_CHECK json_t *rule_to_definition(const struct rule *rule);
 

@@ -251,6 +251,18 @@ static struct rule *pack(const struct draft *draft)
     return rule;
 }
 
+/* Frees the draft, and makes its rule if it is valid. */
+static struct rule *finish(struct draft *draft, bool valid, struct error *err)
+{
+    struct rule *rule = valid ? pack(draft) : NULL;
+    for (enum list_name list = RESOURCES; list < LIST_COUNT; list++)
+        buf_free(&draft->canonical[list]);
+    if (rule && terms_compile(rule, err))
+        return rule;
+    rule_unref(rule);
+    return NULL;
+}
+
 static bool read_members(const json_t *object, struct draft *draft, struct error *err)
 {
     struct rule *rule = &draft->rule;
@@ -283,11 +295,27 @@ struct rule *rule_from_json(const json_t *object, struct provenance provenance, 
 
     bool valid = check_names(&draft.rule, err) && read_decision(&draft, err) &&
                  read_protocols(&draft, err) && read_expiry(&draft, err) && read_lists(&draft, err);
-    struct rule *rule = valid ? pack(&draft) : NULL;
-    for (enum list_name list = RESOURCES; list < LIST_COUNT; list++)
-        buf_free(&draft.canonical[list]);
-    if (rule && terms_compile(rule, err))
-        return rule;
-    rule_unref(rule);
-    return NULL;
+    return finish(&draft, valid, err);
+}
+
+struct rule *rule_copy(const struct rule *model, struct error *err)
+{
+    struct draft draft = {.rule = *model};
+    const struct strings given[] = {[RESOURCES] = model->resources,
+                                    [METHODS] = model->methods,
+                                    [PATHS] = model->paths,
+                                    [QUERY] = model->query,
+                                    [EXCEPT] = model->except};
+    bool whole = true;
+    draft.rule.terms = NULL;
+    if (model->name == model->id)
+        draft.rule.name = NULL;
+    for (enum list_name list = RESOURCES; list < LIST_COUNT; list++) {
+        for (size_t i = 0; i < given[list].count; i++) {
+            buf_append_string(&draft.canonical[list], given[list].items[i]);
+            end_item(&draft, list);
+        }
+        whole &= !draft.canonical[list].failed;
+    }
+    return finish(&draft, whole || FAIL(err, ERROR_INTERNAL, "out of memory"), err);
 }

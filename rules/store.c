@@ -36,16 +36,17 @@ static const char find_same[] = FIND_HOLDER("deny = ?2 AND held.sandbox = ?3 AND
 static const char find_opposite_anywhere[] = FIND_HOLDER("deny = 1 - ?2");
 static const char find_opposite_in_scope[] =
     FIND_HOLDER("deny = 1 - ?2 AND held.sandbox IN ('', ?3)");
-/* In the key's order, a long list fills the tree page by page rather than all over it. */
-static const char insert_resources[] =
-    "INSERT INTO rule_resources SELECT value, ?2, ?3, ?4, ?5 FROM " EACH_RESOURCE " ORDER BY value";
-static const char delete_resources[] =
-    "DELETE FROM rule_resources WHERE resource IN (SELECT value FROM " EACH_RESOURCE ")"
-    "  AND deny = ?2 AND sandbox = ?3 AND terms = ?4 AND age = ?5";
+
+/* These take a resource as ?1. */
+static const char insert_resource[] = "INSERT INTO rule_resources VALUES (?1, ?2, ?3, ?4, ?5)";
+static const char delete_resource[] =
+    "DELETE FROM rule_resources"
+    "  WHERE resource = ?1 AND deny = ?2 AND sandbox = ?3 AND terms = ?4 AND age = ?5";
 
 enum {
     TERMS_SIZE = 16,
     RULES_PER_REPORT = 50000,
+    RULES_PER_RELEASE = 5000,
 };
 
 /* A rule in the form that the statements take. */
@@ -67,11 +68,17 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static void append_sorted(struct buf *out, struct strings strings)
+static const char **sorted_copy(struct strings strings)
 {
-    AUTO_FREE const char **sorted = xcalloc(strings.count, sizeof *sorted);
+    const char **sorted = xcalloc(strings.count, sizeof *sorted);
     memcpy(sorted, strings.items, strings.count * sizeof *sorted);
     qsort(sorted, strings.count, sizeof *sorted, compare_texts);
+    return sorted;
+}
+
+static void append_sorted(struct buf *out, struct strings strings)
+{
+    AUTO_FREE const char **sorted = sorted_copy(strings);
     for (size_t i = 0; i < strings.count; i++)
         buf_printf(out, "%s\n", sorted[i]);
     buf_append_byte(out, '\n');
@@ -108,6 +115,18 @@ static void row_init(struct row *row, const struct rule *rule)
     row->args[4] = db_integer(rule->provenance.age);
 }
 
+/* In the key's order, a long list goes through the tree page by page rather than all over it. */
+static bool run_for_resources(sqlite3 *db, const char *sql, const struct rule *rule,
+                              const struct db_value *args, struct error *err)
+{
+    AUTO_FREE const char **sorted = sorted_copy(rule->resources);
+    for (size_t i = 0; i < rule->resources.count; i++) {
+        if (!db_run(db, sql, DB_ARGS(db_text(sorted[i]), args[1], args[2], args[3], args[4]), err))
+            return false;
+    }
+    return true;
+}
+
 static bool insert_rule(sqlite3 *db, const struct rule *rule, struct error *err)
 {
     AUTO_ROW struct row row;
@@ -118,7 +137,7 @@ static bool insert_rule(sqlite3 *db, const struct rule *rule, struct error *err)
                           db_integer(rule->provenance.created_via), args[0],
                           db_text(rule->provenance.policy)),
                   err) &&
-           db_run(db, insert_resources, DB_ARGS(args[0], args[1], args[2], args[3], args[4]), err);
+           run_for_resources(db, insert_resource, rule, args, err);
 }
 
 static bool delete_rule(sqlite3 *db, const struct rule *rule, struct error *err)
@@ -127,19 +146,24 @@ static bool delete_rule(sqlite3 *db, const struct rule *rule, struct error *err)
     row_init(&row, rule);
     const struct db_value *args = row.args;
     return db_run(db, "DELETE FROM rules WHERE age = ?", DB_ARGS(args[4]), err) &&
-           db_run(db, delete_resources, DB_ARGS(args[0], args[1], args[2], args[3], args[4]), err);
+           run_for_resources(db, delete_resource, rule, args, err);
 }
 
-/* Stores a rule like `model`, but for its age and, unless they are NULL, its resources. */
+/* Stores a rule like `model`, but for its age and, unless they are NULL, its resources, which
+ * must be some of the model's. */
 static const struct rule *put_variant(sqlite3 *db, const struct rule *model, json_t *resources,
                                       int64_t age, struct rule_changes *changes, struct error *err)
 {
-    json_auto_t *definition = rule_to_definition(model);
-    struct provenance provenance = model->provenance;
-    provenance.age = age;
+    struct rule variant = *model;
+    size_t count = json_array_size(resources);
+    AUTO_FREE const char **texts = xcalloc(count, sizeof *texts);
+    for (size_t i = 0; i < count; i++)
+        texts[i] = json_string_value(json_array_get(resources, i));
     if (resources)
-        json_object_set(definition, "resources", resources);
-    struct rule *rule = rule_from_json(definition, provenance, err);
+        variant.resources = (struct strings){texts, count};
+    variant.provenance.age = age;
+    variant.id_given = true; /* as it will be when it is loaded */
+    struct rule *rule = rule_copy(&variant, err);
     bool stored = rule && insert_rule(db, rule, err);
     if (stored)
         rule_changes_put(changes, rule);
@@ -150,8 +174,11 @@ static const struct rule *put_variant(sqlite3 *db, const struct rule *model, jso
 static bool load_row(sqlite3_stmt *row, void *changes, struct error *err)
 {
     int64_t age = sqlite3_column_int64(row, 0);
-    if (((struct rule_changes *)changes)->count % RULES_PER_REPORT == RULES_PER_REPORT - 1)
+    size_t number = ((struct rule_changes *)changes)->count + 1;
+    if (number % RULES_PER_REPORT == 0)
         progress_report("loading the stored rules", 0, 0);
+    if (number % RULES_PER_RELEASE == 0) /* the pages read so far would only fill the cache */
+        sqlite3_db_release_memory(sqlite3_db_handle(row));
     int source = sqlite3_column_int(row, 1);
     int created_via = sqlite3_column_int(row, 2);
     if (source < 0 || source > RULE_GLOBAL || created_via < 0 || created_via > CREATED_VIA_APPROVAL)
