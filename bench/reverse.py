@@ -90,7 +90,7 @@ class BulkHaproxy(Haproxy):
 
     name = "haproxy-bulk"
     ports = haproxy_ports(3210)
-    tuning = "tune.bufsize 262144\n  tune.pipesize 1048576"
+    tuning = "tune.bufsize 65536\n  tune.pipesize 1048576"
     tunnel_options = "option splice-request\n  option splice-response"
 
 

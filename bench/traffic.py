@@ -98,11 +98,11 @@ def _median(figures: Json, key: str, rate_unit: str) -> str:
 
 
 def _legs(results: list[Json]) -> list[list[str]]:
-    distinct = {
+    rows = sorted({
         (label, figures["legs"]["client"], figures["legs"]["origin"])
         for row in results for label, figures in row["peers"].items() if figures["legs"]
-    }
-    return [["Peer", "TLS with the client", "With the origin"], *map(list, sorted(distinct))]
+    })
+    return [["Peer", "TLS with the client", "With the origin"], *(list(legs) for legs in rows)]
 
 
 def _verdicts(results: list[Json]) -> list[list[str]]:

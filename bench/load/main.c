@@ -49,8 +49,9 @@ static void format_requests(struct run *run, const char *query)
         errx(1, "out of memory");
 }
 
-/* Each client makes at least one request, and finishes those that it has begun. */
-static void run_for(struct run *run, struct client *clients, long milliseconds)
+/* Each client makes at least one request, and finishes those that it has begun. Returns the
+ * seconds that this took. */
+static double run_for(struct run *run, struct client *clients, long milliseconds)
 {
     long count = run->plan.connections, batch = milliseconds ? count : OPENED_AT_ONCE;
     ev_now_update(EV_DEFAULT);
@@ -64,7 +65,12 @@ static void run_for(struct run *run, struct client *clients, long milliseconds)
         ev_run(EV_DEFAULT, 0);
         ev_ref(EV_DEFAULT);
     }
-    tally_print(run, ev_time() - start);
+    return ev_time() - start;
+}
+
+static void end_step(struct run *run, double seconds)
+{
+    tally_print(run, seconds);
     if (fflush(stdout) != 0 || getchar() != '\n')
         errx(1, "expected an empty line on standard input");
 }
@@ -170,9 +176,12 @@ int main(int argc, char **argv)
         client_init(&clients[i], &run, (unsigned)i);
 
     format_requests(&run, "?first");
-    run_for(&run, clients, run.plan.milliseconds ? WARM_MILLISECONDS : 0);
+    double warming = run_for(&run, clients, 0);
+    if (run.plan.milliseconds)
+        warming += run_for(&run, clients, WARM_MILLISECONDS);
+    end_step(&run, warming);
     format_requests(&run, "");
-    run_for(&run, clients, run.plan.milliseconds);
+    end_step(&run, run_for(&run, clients, run.plan.milliseconds));
 
     for (long i = 0; i < count; i++)
         client_close(&clients[i]);
