@@ -11,6 +11,7 @@ static const uint8_t lifting_traits[] = {
 
 static void keep_first(const struct rule **kept, const struct posting *posting)
 {
+    rule_prefetch(posting_first_rule(posting));
     *kept = first_rule(*kept, posting_first_rule(posting));
 }
 

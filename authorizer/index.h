@@ -7,6 +7,8 @@
 #include "authorizer/geo.h"
 #include "rules/rule.h"
 
+#define CACHE_LINE ((size_t)64)
+
 /* What a decision needs to know of a matching resource, without reading its rule. */
 enum trait {
     TRAIT_DENY = 1 << 0,
@@ -38,15 +40,26 @@ struct posting {
  */
 const char *posting_fault(const struct posting *posting);
 
-/* Its members are sorted by route, so a request need not try the rules for other paths. */
+/* Its members are sorted by route, so a request need not try the rules for other paths. Gaps keep
+ * each at or just after a place that follows from its route. */
 struct crowd {
     const struct rule *first; /* in the order of reporting */
-    size_t count;
+    struct crowd *next;       /* of its index */
+    size_t span;              /* of the places that routes lead to */
+    size_t count;             /* gaps included */
     struct crowd_member {
-        const struct rule *rule;
+        const struct rule *rule; /* NULL in a gap */
         uint32_t route;
     } members[];
 };
+
+/* Among many rules this one is not in the cache, and reading its fields and then the texts behind
+ * them would wait for memory twice. */
+static inline void rule_prefetch(const struct rule *rule)
+{
+    for (size_t offset = 0; offset <= sizeof *rule + 2 * CACHE_LINE; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)rule + offset);
+}
 
 static inline const struct rule *posting_first_rule(const struct posting *posting)
 {

@@ -13,12 +13,15 @@
  *     10.0.0.0/8     the 16 bytes of the base, with the prefix length for a step
  *     asn:13335      no literal, with the field and the value for a step; and again under the value
  *                    0, which finds all the rules that need a missing database
- *     re:a|b         its text. These roots are listed, and tried one by one
+ *     re:a|b         its text. These roots are also listed by the labels that a match must end in
+ *
+ * A large index costs what its waits for memory do. Its nodes lie in the order of their slots, with
+ * gaps that keep each near a place that follows from its hash, so that a slot and its node can be
+ * fetched at once.
  */
 #pragma once
 
 #include "authorizer/index.h"
-#include "common/arena.h"
 #include "common/table.h"
 #include "rules/glob.h"
 
@@ -38,7 +41,7 @@ enum reach {
 #define STEP_ANCHORED (UINT64_C(1) << 41) /* the literal must start the name */
 #define STEP_LENGTH_SHIFT 48
 
-/* The parents of roots. Real nodes are numbered after them. */
+/* The parents of roots. Real nodes are numbered after them, by slot. */
 enum {
     PARENT_OF_NAMES,
     PARENT_OF_PREFIXES,
@@ -67,6 +70,7 @@ struct node {
     uint32_t parent, number;
     uint32_t posting_count, step_count;
     uint8_t literal_length;
+    bool has_only_child;
     char literal[];
 };
 
@@ -76,6 +80,7 @@ struct prefix_lengths {
 };
 
 struct regex_root {
+    uint64_t suffix_hash;
     struct regex *regex;
     const struct node *node;
 };
@@ -88,13 +93,14 @@ struct index {
     uint8_t *tags;     /* 0 in an empty slot */
     uint32_t *offsets; /* of the nodes, in words */
     uint64_t *words;
+    size_t words_per_64_slots; /* 0 in a small index, which has no gaps */
 
     const struct node *top;            /* the root with no literal, or NULL */
     struct prefix_lengths prefixes[2]; /* those in use, by address_is_ipv4 */
     bool has_regions[GEO_FIELD_COUNT];
-    struct regex_root *regexes;
+    struct regex_root *regexes; /* by suffix_hash */
     size_t regex_count;
-    struct arena crowds;
+    struct crowd *crowds;
 
     size_t weight;
     size_t rule_count;
@@ -124,6 +130,20 @@ static inline uint64_t node_key_hash(const struct node_key *key)
     return hash ^ hash >> 32;
 }
 
+/* The slot's node starts at this word or, as a rule, shortly after. */
+static inline size_t likely_offset(const struct index *index, size_t slot)
+{
+    return slot * index->words_per_64_slots / 64;
+}
+
+/* Where the search for a child starts. An only child lies just after its parent, in memory that is
+ * fetched already. */
+static inline size_t child_slot(const struct index *index, const struct node_key *key,
+                                uint64_t hash, bool is_only_child)
+{
+    return is_only_child ? key->parent - FIRST_NODE_NUMBER : hash & index->slot_mask;
+}
+
 static inline uint8_t tag_of_hash(uint64_t hash)
 {
     uint8_t tag = (uint8_t)(hash >> 56);
@@ -149,3 +169,8 @@ static inline enum fault fault_of_geo(enum geo_field field)
 
 /* Visits each rule of a conditional posting that is in force, as a posting of its own. */
 void posting_visit_in_force(const struct posting *posting, const struct search *search);
+
+/* Calls `visit` for each regular expression that the name's ending does not rule out. */
+void index_each_regex(const struct index *index, const struct hashed_name *name,
+                      void (*visit)(const struct regex_root *root, const void *context),
+                      const void *context);

@@ -1,7 +1,7 @@
 #include "authorizer/index_layout.h"
 
 enum {
-    CACHE_LINE = 64,
+    LIKELY_LINES = 5, /* from a likely offset, within which nearly every node ends */
     BATCH_SIZE = 32,
 };
 
@@ -27,23 +27,37 @@ struct batch {
     struct probe {
         struct node_key key;
         uint64_t hash;
+        size_t slot;
     } probes[BATCH_SIZE];
 };
 
-/* Lets the cache misses of several probes overlap. */
-static void prefetch_slot(const struct index *index, uint64_t hash)
+/* Lets the cache misses of several probes overlap. Most of them end at the tag. */
+static void prefetch_tag(const struct index *index, size_t slot)
 {
-    __builtin_prefetch(&index->tags[hash & index->slot_mask]);
-    __builtin_prefetch(&index->offsets[hash & index->slot_mask]);
+    __builtin_prefetch(&index->tags[slot]);
 }
 
-static const struct node *find_node(const struct index *index, const struct node_key *key,
-                                    uint64_t hash)
+/* Inlined because GCC takes a function that only prefetches for one without effect. */
+__attribute__((always_inline)) static inline void prefetch_node(const struct index *index,
+                                                                size_t slot)
+{
+    if (!index->words_per_64_slots)
+        return;
+    const char *likely = (const char *)(index->words + likely_offset(index, slot));
+    __builtin_prefetch(&index->offsets[slot]);
+#pragma GCC unroll 8
+    for (size_t line = 0; line < LIKELY_LINES; line++)
+        __builtin_prefetch(likely + line * CACHE_LINE);
+}
+
+static const struct node *find_from(const struct index *index, size_t slot,
+                                    const struct node_key *key, uint64_t hash)
 {
     size_t mask = index->slot_mask;
-    for (size_t slot = hash & mask; index->tags[slot]; slot = (slot + 1) & mask) {
+    for (; index->tags[slot]; slot = (slot + 1) & mask) {
         if (index->tags[slot] != tag_of_hash(hash))
             continue;
+        prefetch_node(index, slot);
         const struct node *node = (const struct node *)(index->words + index->offsets[slot]);
         __builtin_prefetch((const char *)node + CACHE_LINE);
         if (node->parent == key->parent && node->step == key->step &&
@@ -51,6 +65,12 @@ static const struct node *find_node(const struct index *index, const struct node
             return node;
     }
     return NULL;
+}
+
+static const struct node *find_root(const struct index *index, const struct node_key *key,
+                                    uint64_t hash)
+{
+    return find_from(index, hash & index->slot_mask, key, hash);
 }
 
 static void visit_posting(const struct posting *posting, const struct search *search)
@@ -110,17 +130,14 @@ static void visit_with_fault(const struct node *node, enum fault fault, const st
     visit_leaf(node, &marking);
 }
 
-static void search_regexes(const struct index *index, struct slice name,
-                           const struct search *search)
+static void try_regex(const struct regex_root *root, const void *context)
 {
-    for (size_t i = 0; i < index->regex_count; i++) {
-        const struct regex_root *root = &index->regexes[i];
-        enum match match = regex_match(root->regex, name);
-        if (match == MATCH_YES)
-            visit_leaf(root->node, search);
-        else if (match == MATCH_FAILED)
-            visit_with_fault(root->node, FAULT_REGEX, search);
-    }
+    const struct walk *walk = context;
+    enum match match = regex_match(root->regex, walk->name->text);
+    if (match == MATCH_YES)
+        visit_leaf(root->node, walk->search);
+    else if (match == MATCH_FAILED)
+        visit_with_fault(root->node, FAULT_REGEX, walk->search);
 }
 
 static void search_regions(const struct index *index, enum geo_field field,
@@ -129,7 +146,7 @@ static void search_regions(const struct index *index, enum geo_field field,
     uint32_t value;
     bool known = geo_find(search->geo, field, search->address, &value);
     struct node_key key = region_key((struct region){field, known ? value : 0});
-    const struct node *node = find_node(index, &key, node_key_hash(&key));
+    const struct node *node = find_root(index, &key, node_key_hash(&key));
     if (!known)
         visit_with_fault(node, fault_of_geo(field), search);
     else if (value)
@@ -194,7 +211,7 @@ static void run_batch(const struct walk *walk, struct batch *batch)
 {
     for (size_t i = 0; i < batch->count; i++) {
         const struct probe *probe = &batch->probes[i];
-        const struct node *child = find_node(walk->index, &probe->key, probe->hash);
+        const struct node *child = find_from(walk->index, probe->slot, &probe->key, probe->hash);
         if (child)
             follow_step(walk, batch->positions, &probe->key, child);
     }
@@ -213,7 +230,9 @@ static void add_probes(const struct walk *walk, struct batch *batch, uint64_t st
         struct probe *probe = &batch->probes[batch->count++];
         probe->key = (struct node_key){batch->parent->number, step, literal};
         probe->hash = node_key_hash(&probe->key);
-        prefetch_slot(walk->index, probe->hash);
+        probe->slot =
+            child_slot(walk->index, &probe->key, probe->hash, batch->parent->has_only_child);
+        prefetch_tag(walk->index, probe->slot);
         if (batch->count == BATCH_SIZE)
             run_batch(walk, batch);
     }
@@ -274,14 +293,17 @@ void index_search_name(const struct index *index, const struct hashed_name *name
                        const struct search *search)
 {
     struct walk walk = {index, name, search};
-    for (size_t i = 0; i < name->suffix_count; i++)
-        prefetch_slot(index, name->hashes[i]);
+    for (size_t i = 0; i < name->suffix_count; i++) {
+        prefetch_tag(index, name->hashes[i] & index->slot_mask);
+        prefetch_node(index, name->hashes[i] & index->slot_mask);
+    }
     visit_root(&walk, index->top, name->text.len);
     for (size_t i = 0; i < name->suffix_count; i++) {
         struct node_key key = suffix_key(name, name->starts[i]);
-        visit_root(&walk, find_node(index, &key, name->hashes[i]), name->starts[i]);
+        visit_root(&walk, find_root(index, &key, name->hashes[i]), name->starts[i]);
     }
-    search_regexes(index, name->text, search);
+    if (index->regex_count)
+        index_each_regex(index, name, try_regex, &walk);
 }
 
 void index_search_address(const struct index *index, const struct search *search)
@@ -295,11 +317,11 @@ void index_search_address(const struct index *index, const struct search *search
         prefixes[i] = cidr_around(address, lengths->items[i]);
         struct node_key key = prefix_key(&prefixes[i]);
         hashes[i] = node_key_hash(&key);
-        prefetch_slot(index, hashes[i]);
+        prefetch_tag(index, hashes[i] & index->slot_mask);
     }
     for (size_t i = 0; i < count; i++) {
         struct node_key key = prefix_key(&prefixes[i]);
-        visit_leaf(find_node(index, &key, hashes[i]), search);
+        visit_leaf(find_root(index, &key, hashes[i]), search);
     }
     for (enum geo_field field = GEO_COUNTRY; field < GEO_FIELD_COUNT; field++) {
         if (index->has_regions[field])
@@ -311,35 +333,4 @@ void index_search_everything(const struct index *index, const struct search *sea
 {
     if (index->top)
         visit_postings(node_postings(index->top), index->top->posting_count, REACH_NAME, search);
-}
-
-static size_t first_with_route(const struct crowd *crowd, uint32_t route)
-{
-    size_t low = 0;
-    size_t high = crowd->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (crowd->members[middle].route < route)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-void posting_each_rule(const struct posting *posting, const uint32_t *routes, size_t route_count,
-                       void (*visit)(const struct rule *rule, void *context), void *context)
-{
-    if (!posting->crowded) {
-        visit(posting->rule, context);
-        return;
-    }
-    const struct crowd *crowd = posting->crowd;
-    for (size_t i = 0; !routes && i < crowd->count; i++)
-        visit(crowd->members[i].rule, context);
-    for (size_t r = 0; routes && r < route_count; r++) {
-        size_t i = first_with_route(crowd, routes[r]);
-        for (; i < crowd->count && crowd->members[i].route == routes[r]; i++)
-            visit(crowd->members[i].rule, context);
-    }
 }

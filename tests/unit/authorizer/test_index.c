@@ -281,11 +281,107 @@ static void additions_share_what_was_compiled(void **state)
     snapshot_unref(latest);
 }
 
+enum {
+    LARGE = 20000, /* enough for an index with gaps */
+};
+
+static void a_large_index_finds_every_entry(void **state)
+{
+    (void)state;
+    static const char *const forms[][2] = {
+        {"n", "n"}, {"*-db?.", "a-db1."}, {"*-", "web-"}, {"**.", "a.b."}};
+    json_auto_t *rules = quoted_json("[{'decision':'allow', 'resources':[]}]");
+    for (int i = 0; i < LARGE; i++)
+        json_array_append_new(json_object_get(json_array_get(rules, 0), "resources"),
+                              json_sprintf("%s%d.test", forms[i % 4][0], i));
+    struct snapshot *snapshot = snapshot_of(rules, NULL);
+    for (int i = 0; i < LARGE + 1000; i++) {
+        AUTO_FREE char *name = xformat("%s%d.test", forms[i % 4][1], i);
+        assert_int_equal(ask(snapshot, (struct asked){name}).allowed, i < LARGE);
+    }
+    snapshot_unref(snapshot);
+}
+
+/* Half of the rules share one route, and push many of the rest from their places. */
+static void a_crowd_finds_every_route(void **state)
+{
+    (void)state;
+    json_auto_t *rules = json_array();
+    for (int i = 0; i < 600; i++) {
+        json_t *rule =
+            quoted_json("{'decision':'allow', 'resources':['a.com'], 'methods':['GET']}");
+        json_t *path = json_sprintf("%s/p%d", i % 2 ? "/*" : "", i);
+        json_object_set_new(rule, "paths", json_pack("[o]", path));
+        json_array_append_new(rules, rule);
+    }
+    struct snapshot *snapshot = snapshot_of(rules, NULL);
+    for (int i = 0; i < 700; i++) {
+        AUTO_FREE char *url = xformat("https://a.com%s/p%d", i % 2 ? "/x" : "", i);
+        struct verdict verdict = ask(snapshot, (struct asked){url, .method = "GET"});
+        assert_int_equal(verdict.allowed ? verdict.rule->provenance.age : -1, i < 600 ? i : -1);
+    }
+    snapshot_unref(snapshot);
+}
+
+/* Much of the syntax here makes what follows it optional, or other than it looks. */
+static void no_regex_is_ruled_out_by_a_suffix_that_it_does_not_need(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"a",   "b",    "a.a",   "a.b",   "b.a",
+                                        "b.b", "a.ab", "a.b.a", "a.b.b", "aab"};
+    size_t matches = 0;
+    seed = 1;
+    for (size_t run = 0; run < 6000; run++) {
+        AUTO_BUF struct buf text = {0};
+        struct error err;
+        buf_append_string(&text, "re:");
+        for (size_t count = 1 + draw(4); count; count--)
+            buf_append_string(&text, draw(2) ? PICK("a", "B", ".*", "\\.a", "[.]b", "\\w+")
+                                             : PICK("|", "?", "*", "{0}", ".", "$", "(a|b)", "[(]?",
+                                                    "[](]?", "\\(?", "(\\.b)?", "(?x)#", "(?#()",
+                                                    "(*ACCEPT)", "\\x61", "\\Q(\\E?", "\\c(?"));
+        buf_append_string(&text, PICK("", "\\.a", "[.]B", "\\.b$"));
+        json_auto_t *rules =
+            json_pack("[{s:s, s:[s]}]", "decision", "allow", "resources", buf_string(&text));
+        char canonical[RESOURCE_TEXT_SIZE];
+        if (!rule_resource_text(buf_slice(&text), canonical, &err))
+            continue;
+        struct regex *regex = regex_compile(buf_slice(&text), true, &err);
+        struct snapshot *snapshot = snapshot_of(rules, NULL);
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            bool expected = regex_match(regex, slice_of(names[i])) == MATCH_YES;
+            if (ask(snapshot, (struct asked){names[i]}).allowed != expected)
+                fail_msg("%s on %s", buf_string(&text), names[i]);
+            matches += expected;
+        }
+        snapshot_unref(snapshot);
+        regex_free(regex);
+    }
+    assert_true(matches > 1000);
+}
+
+/* It would reach its match limit, and so make the decision an error, if it were tried. */
+static void a_regex_is_not_tried_on_a_name_with_another_suffix(void **state)
+{
+    (void)state;
+    json_auto_t *rules = quoted_json("[{'decision':'allow', 'resources':['re:(a|aa)+[.]com']}]");
+    struct snapshot *snapshot = snapshot_of(rules, NULL);
+    struct asked same = {"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab.com"};
+    struct asked other = {"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab.com.org"};
+    assert_string_equal(outcome_of(ask(snapshot, same)), "error");
+    assert_string_equal(outcome_of(ask(snapshot, other)), "implicit");
+    snapshot_unref(snapshot);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_index_agrees_with_a_scan),
         cmocka_unit_test(additions_share_what_was_compiled),
+        cmocka_unit_test(a_large_index_finds_every_entry),
+        cmocka_unit_test(a_crowd_finds_every_route),
+        cmocka_unit_test(no_regex_is_ruled_out_by_a_suffix_that_it_does_not_need),
+        cmocka_unit_test(a_regex_is_not_tried_on_a_name_with_another_suffix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
