@@ -57,7 +57,7 @@ class LoadedPostern(Postern):
     def __init__(
         self, stage: Stage, name: str, port: int, entries: Sequence[str], per_rule: int
     ) -> None:
-        self.name, self.ports = name, dict.fromkeys(Postern.ports, port)
+        self.name, self.ports = name, {Route.PLAIN: port}
         self._rules = [
             {"decision": "allow", "resources": entries[first:first + per_rule]}
             for first in range(0, len(entries), per_rule)
@@ -127,7 +127,7 @@ def _entry(number: int) -> str:
 def _start_once(peer: Union[LoadedPostern, LoadedSquid], host: str) -> tuple[float, float]:
     """Milliseconds from exec to an allowed request's answer, and the peak of memory in MiB."""
     start = time.perf_counter()
-    server = peer.stage.start(peer.name, peer.command, peer.stage.proxy_core)
+    server = peer.stage.start(peer.name, peer.command, peer.stage.proxy_cores(1))
     proxy = http.client.HTTPConnection("127.0.0.1", peer.ports[Route.PLAIN], timeout=PATIENCE)
     while not proxy.sock:
         if time.perf_counter() - start > PATIENCE:
