@@ -95,6 +95,7 @@ struct index {
     uint64_t *words;
     size_t words_per_64_slots; /* 0 in a small index, which has no gaps */
 
+    uint64_t root_shapes;              /* the shape of each root of names */
     const struct node *top;            /* the root with no literal, or NULL */
     struct prefix_lengths prefixes[2]; /* those in use, by address_is_ipv4 */
     bool has_regions[GEO_FIELD_COUNT];
@@ -142,6 +143,12 @@ static inline size_t child_slot(const struct index *index, const struct node_key
                                 uint64_t hash, bool is_only_child)
 {
     return is_only_child ? key->parent - FIRST_NODE_NUMBER : hash & index->slot_mask;
+}
+
+/* A bit that whole names, or suffixes, share with those that have as many dots. */
+static inline uint64_t root_shape(size_t dots, bool is_suffix)
+{
+    return UINT64_C(1) << (2 * dots + is_suffix) % 64;
 }
 
 static inline uint8_t tag_of_hash(uint64_t hash)

@@ -89,6 +89,17 @@ static struct slice literal_of(const struct draft *draft)
     return slice_skip(draft->in_table.key, sizeof draft->key);
 }
 
+static void note_root(struct index *index, const struct node *root)
+{
+    size_t dots = 0;
+    for (size_t i = 0; i < root->literal_length; i++)
+        dots += root->literal[i] == '.';
+    if (root->literal_length)
+        index->root_shapes |= root_shape(dots, root->literal[0] == '.');
+    else
+        index->top = root;
+}
+
 static void pack_node(struct builder *builder, const struct draft *draft)
 {
     struct index *index = builder->index;
@@ -105,8 +116,8 @@ static void pack_node(struct builder *builder, const struct draft *draft)
     uint64_t *end = node_steps(node);
     for (const struct draft *mark = draft->next_step; mark; mark = mark->next_step)
         *end++ = mark->key.step;
-    if (node->parent == PARENT_OF_NAMES && literal.len == 0)
-        index->top = node;
+    if (node->parent == PARENT_OF_NAMES)
+        note_root(index, node);
     if (node->parent == PARENT_OF_REGEXES)
         index_add_regex(index, node);
     builder->used_words = (size_t)(end - index->words);

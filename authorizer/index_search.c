@@ -289,16 +289,25 @@ void hashed_name_init(struct hashed_name *name, struct slice canonical)
     name->first_label_length = name->suffix_count > 1 ? name->starts[1] : canonical.len;
 }
 
+static bool may_have_root(const struct index *index, const struct hashed_name *name, size_t suffix)
+{
+    return index->root_shapes & root_shape(name->suffix_count - max_size(suffix, 1), suffix > 0);
+}
+
 void index_search_name(const struct index *index, const struct hashed_name *name,
                        const struct search *search)
 {
     struct walk walk = {index, name, search};
     for (size_t i = 0; i < name->suffix_count; i++) {
+        if (!may_have_root(index, name, i))
+            continue;
         prefetch_tag(index, name->hashes[i] & index->slot_mask);
         prefetch_node(index, name->hashes[i] & index->slot_mask);
     }
     visit_root(&walk, index->top, name->text.len);
     for (size_t i = 0; i < name->suffix_count; i++) {
+        if (!may_have_root(index, name, i))
+            continue;
         struct node_key key = suffix_key(name, name->starts[i]);
         visit_root(&walk, find_root(index, &key, name->hashes[i]), name->starts[i]);
     }
