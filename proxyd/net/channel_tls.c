@@ -5,8 +5,11 @@
 #include <openssl/ssl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #define RECORD_SIZE (16 * KIB)
+#define RECORD_HEADER_SIZE 5
+#define TURN_SIZE (112 * KIB) /* with the record that is begun, it fills a block of 128 KiB */
 
 static BIO_METHOD *wire_method, *carrier_method;
 
@@ -18,7 +21,25 @@ static int wire_write(BIO *bio, const char *bytes, int length)
     return length;
 }
 
-/* Reads the socket at most once a turn: the loop says when there is more, so no call is wasted. */
+/* OpenSSL asks for a record's header, then for its body. Its own read-ahead would move all that
+ * is left after each record. So a large body is received in place, with only the next header
+ * beside it, and one call fetches many small records. */
+static ssize_t receive(struct channel *channel, char *room, size_t size)
+{
+    struct channel_tls *tls = channel->tls;
+    size_t ahead = size >= RECORD_SIZE / 2 ? RECORD_HEADER_SIZE : RECORD_SIZE;
+    struct iovec parts[] = {{room, size}, {buf_reserve(&tls->early, ahead), ahead}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = parts[1].iov_base ? 2 : 1};
+    ssize_t got = recvmsg(channel_fd(channel), &message, 0);
+    /* After a short read the loop will say when there is more, so no call is wasted. */
+    bool is_short = got != (ssize_t)(size + ahead);
+    tls->may_receive -= is_short ? tls->may_receive : min_size(size + ahead, tls->may_receive);
+    if (got <= (ssize_t)size)
+        return got;
+    buf_commit(&tls->early, (size_t)got - size);
+    return (ssize_t)size;
+}
+
 static int wire_read(BIO *bio, char *room, int size)
 {
     struct channel *channel = BIO_get_data(bio);
@@ -31,8 +52,7 @@ static int wire_read(BIO *bio, char *room, int size)
         return (int)early.len;
     }
     if (tls->may_receive) {
-        tls->may_receive = false;
-        ssize_t got = recv(channel_fd(channel), room, (size_t)size, 0);
+        ssize_t got = receive(channel, room, (size_t)size);
         if (got > 0)
             return (int)got;
         if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
@@ -156,7 +176,7 @@ static void decrypt(struct channel *channel)
 void channel_tls_read(struct channel *channel, bool readable)
 {
     struct channel_tls *tls = channel->tls;
-    tls->may_receive = readable;
+    tls->may_receive = readable ? TURN_SIZE : 0;
     if (channel->establishing) {
         int result = SSL_do_handshake(tls->ssl);
         if (result == 1)
@@ -170,12 +190,17 @@ void channel_tls_read(struct channel *channel, bool readable)
         buf_free(&tls->early);
 }
 
+/* Room for all the records at once saves growing the buffer step by step. */
+static bool reserve_records(struct channel *channel, size_t length)
+{
+    return buf_reserve(&channel->out, length + length / 256 + 64) != NULL;
+}
+
 static void encrypt(struct channel *channel, struct slice bytes)
 {
     if (bytes.len == 0 || channel->write_failed)
         return;
-    /* Room for all the records at once saves growing the buffer step by step. */
-    if (!buf_reserve(&channel->out, bytes.len + bytes.len / 256 + 64))
+    if (!reserve_records(channel, bytes.len))
         return;
     if (SSL_write(channel->tls->ssl, bytes.ptr, (int)bytes.len) <= 0) {
         ERR_clear_error();
@@ -201,8 +226,13 @@ void channel_tls_write(struct channel *channel, struct slice bytes)
         buf_append(staged, bytes);
         return;
     }
-    /* Bulk is encrypted from where it lies, after filling the record that has been begun. */
+    /* Bulk is encrypted from where it lies. Filling the record that has been begun costs a copy,
+     * which pays only where that record would be one in two. */
     size_t filling = (RECORD_SIZE - buf_len(staged) % RECORD_SIZE) % RECORD_SIZE;
+    if (bytes.len >= 2 * RECORD_SIZE)
+        filling = 0;
+    if (!reserve_records(channel, buf_len(staged) + bytes.len))
+        return;
     buf_append(staged, slice_head(bytes, filling));
     channel_tls_flush(channel);
     encrypt(channel, slice_skip(bytes, filling));

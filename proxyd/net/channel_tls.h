@@ -7,13 +7,13 @@
 struct channel_tls {
     SSL *ssl;
     SSL *carrier;        /* the TLS to a parent proxy that `ssl` runs inside, or NULL */
-    struct buf early;    /* wire bytes that were read before TLS started */
+    struct buf early;    /* wire bytes that OpenSSL has yet to ask for */
     struct buf staged;   /* small writes, gathered into one record */
-    bool may_receive;    /* the socket is readable and has not been read this turn */
+    size_t may_receive;  /* how much more to take from the socket this turn */
     unsigned long fault; /* OpenSSL's code */
 };
 
-/* Goes on with the handshake, then decrypts all that one read of the socket gives. */
+/* Goes on with the handshake, then decrypts what the socket has, up to a turn's share. */
 void channel_tls_read(struct channel *channel, bool readable);
 
 void channel_tls_write(struct channel *channel, struct slice bytes);

@@ -6,8 +6,6 @@
 #include "common/table.h"
 #include "proxyd/net/roots.h"
 
-#define READ_AHEAD (64 * KIB)
-
 static const struct slice protocols = SLICE_INIT("\x02h2\x08http/1.1");
 static const struct slice only_http1 = SLICE_INIT("\x08http/1.1");
 
@@ -28,8 +26,6 @@ static SSL_CTX *new_context(const SSL_METHOD *method, struct error *err)
     ERR_clear_error();
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
-    SSL_CTX_set_read_ahead(context, 1);
-    SSL_CTX_set_default_read_buffer_len(context, READ_AHEAD);
     return context;
 }
 
