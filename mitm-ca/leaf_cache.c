@@ -1,8 +1,11 @@
+#include <openssl/err.h>
 #include <stdlib.h>
 
 #include "common/table.h"
 #include "mitm-ca/internal.h"
 #include "mitm-ca/leaf.h"
+
+#define BUSY_USES 16
 
 struct leaf_cache {
     struct ca *ca;
@@ -15,6 +18,7 @@ struct cached_leaf {
     X509 *leaf;
     int64_t not_before; /* matters once the clock has been set back */
     int64_t renew_at;
+    uint64_t uses;
     char name[];
 };
 
@@ -54,12 +58,27 @@ void leaf_cache_free(struct leaf_cache *cache)
     free(cache);
 }
 
+/* OpenSSL encodes a certificate that it built for each handshake anew, and keeps the bytes of one
+ * that it parsed. Parsing costs as much as a dozen encodings, so only a busy leaf gets it. */
+static void keep_encoding(struct cached_leaf *cached)
+{
+    X509 *parsed = X509_dup(cached->leaf);
+    if (!parsed) {
+        ERR_clear_error();
+        return;
+    }
+    X509_free(cached->leaf);
+    cached->leaf = parsed;
+}
+
 X509 *leaf_cache_find(struct leaf_cache *cache, const char *name, int64_t now)
 {
     struct cached_leaf *cached = cached_leaf_of(table_find(&cache->leaves, slice_of(name)));
     if (!cached || now < cached->not_before || now >= cached->renew_at)
         return NULL;
     table_touch(&cache->leaves, &cached->entry);
+    if (++cached->uses == BUSY_USES)
+        keep_encoding(cached);
     return cached->leaf;
 }
 

@@ -173,19 +173,33 @@ static void decrypt(struct channel *channel)
     }
 }
 
+/* The ticket goes out with the first reply, and spares a packet. A guest that has sent nothing
+ * gets it at once, since Nagle's algorithm may hold its request until it hears from us. */
+static void send_ticket(struct channel *channel)
+{
+    struct channel_tls *tls = channel->tls;
+    if (!tls->owes_ticket)
+        return;
+    tls->owes_ticket = false;
+    if (!tls->fault && SSL_new_session_ticket(tls->ssl) && SSL_do_handshake(tls->ssl) != 1)
+        ERR_clear_error();
+}
+
 void channel_tls_read(struct channel *channel, bool readable)
 {
     struct channel_tls *tls = channel->tls;
     tls->may_receive = readable ? TURN_SIZE : 0;
     if (channel->establishing) {
         int result = SSL_do_handshake(tls->ssl);
-        if (result == 1)
-            channel->establishing = false;
-        else
+        channel->establishing = result != 1;
+        tls->owes_ticket = result == 1 && SSL_is_server(tls->ssl);
+        if (result != 1)
             note_result(channel, tls->ssl, result);
     }
     if (!channel->establishing)
         decrypt(channel);
+    if (buf_len(&channel->in) == 0)
+        send_ticket(channel);
     if (buf_len(&tls->early) == 0)
         buf_free(&tls->early);
 }
@@ -200,6 +214,7 @@ static void encrypt(struct channel *channel, struct slice bytes)
 {
     if (bytes.len == 0 || channel->write_failed)
         return;
+    send_ticket(channel);
     if (!reserve_records(channel, bytes.len))
         return;
     if (SSL_write(channel->tls->ssl, bytes.ptr, (int)bytes.len) <= 0) {

@@ -10,6 +10,7 @@ struct channel_tls {
     struct buf early;    /* wire bytes that OpenSSL has yet to ask for */
     struct buf staged;   /* small writes, gathered into one record */
     size_t may_receive;  /* how much more to take from the socket this turn */
+    bool owes_ticket;    /* to a guest, in TLS 1.3 */
     unsigned long fault; /* OpenSSL's code */
 };
 

@@ -46,7 +46,10 @@ SSL_CTX *tls_guest_context(struct error *err)
         return NULL;
     /* Tickets alone resume, so guests cost us no cache and the workers share no lock. */
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_num_tickets(context, 1);
+    SSL_CTX_set_num_tickets(context, 0); /* the channel sends one, when it suits */
+    /* Leaves are all P-256, and each other algorithm would be looked into at every handshake. */
+    if (!SSL_CTX_set1_sigalgs_list(context, "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512"))
+        ERR_clear_error();
     SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
     return context;
