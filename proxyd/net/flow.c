@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #define BULK (16 * KIB)
-#define PIPE_SIZE (512 * KIB)
+#define PIPE_SIZE (1 * MIB)
 
 static bool take_pipe(struct pipes *pipes, int ends[2])
 {

@@ -5,7 +5,7 @@
 #include "proxyd/net/channel.h"
 
 enum {
-    PIPES_PER_WORKER = 32,
+    PIPES_PER_WORKER = 16, /* Linux gives a user 64 MiB of pipes, and then only tiny ones */
 };
 
 /* A worker's pipes. Zero it. When all are in use, flows copy instead. */
