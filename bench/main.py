@@ -42,12 +42,10 @@ def parse_arguments() -> argparse.Namespace:
     )
     slow = ", ".join(section.name for section in SECTIONS if section.slow)
     parser.add_argument("--all", action="store_true", help=f"also the slow sections: {slow}")
-    parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
+    parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds, and lists")
     parser.add_argument("--rounds", type=int, help="default: 5, or 3 with --quick")
     parser.add_argument("--seconds", type=float, help="of a round; default: 1.5, or 0.5")
-    parser.add_argument(
-        "--entries", type=int, default=1_000_000, help="of a policy file; default: %(default)s"
-    )
+    parser.add_argument("--entries", type=int, help="of a policy; default: 1000000, or 100000")
     parser.add_argument(
         "--records", type=int, default=1_000_000, help="of an audit trail; default: %(default)s"
     )
@@ -61,6 +59,8 @@ def parse_arguments() -> argparse.Namespace:
         arguments.rounds = 3 if arguments.quick else 5
     if arguments.seconds is None:
         arguments.seconds = 0.5 if arguments.quick else 1.5
+    if arguments.entries is None:
+        arguments.entries = 100_000 if arguments.quick else 1_000_000
     if arguments.rounds < 1 or not 0 < arguments.seconds <= 60:
         parser.error("--rounds must be at least 1, and --seconds above 0 and at most 60")
     if not 10 <= arguments.entries <= 2_000_000:

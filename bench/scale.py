@@ -25,7 +25,6 @@ ADD = "add"
 
 DOMAINS = 100_000
 FEW_ENTRIES = 100
-QUICK_ENTRIES = 100_000
 ENTRIES_PER_RULE = 100
 ADDITIONS = 36
 BODY_BYTES = 1024
@@ -205,8 +204,7 @@ def _time_change(change: str, daemons: Sequence[LoadedPostern]) -> list[Json]:
 
 
 def compare_additions(run: Run) -> Json:
-    entries = run.arguments.entries
-    many = min(entries, QUICK_ENTRIES) if run.arguments.quick else entries
+    many = run.arguments.entries
     print(f"{ADD}: storing {many} entries", file=sys.stderr)
     daemons = [
         LoadedPostern(
