@@ -6,6 +6,7 @@
 
 #define BULK (16 * KIB)
 #define PIPE_SIZE (1 * MIB)
+#define SPLICES_PER_TURN 4
 
 static bool take_pipe(struct pipes *pipes, int ends[2])
 {
@@ -40,6 +41,7 @@ void pipes_close(struct pipes *pipes)
 
 static void fill_pipe(struct flow *flow, struct pipes *pipes, struct channel *from)
 {
+    bool was_readable = from->readable;
     from->readable = false;
     if (!take_pipe(pipes, flow->pipe)) {
         flow->bulk = false;
@@ -54,7 +56,7 @@ static void fill_pipe(struct flow *flow, struct pipes *pipes, struct channel *fr
     /* An ordinary read tells an end from urgent data, at which splice also stops. */
     if (got < 0 && errno != EAGAIN && errno != EINVAL)
         channel_end_input(from, errno);
-    flow->bulk = false;
+    flow->bulk = !was_readable && got < 0 && errno == EAGAIN;
     give_pipe(pipes, flow->pipe);
 }
 
@@ -75,6 +77,21 @@ static bool empty_pipe(struct flow *flow, struct pipes *pipes, struct channel *t
     return true;
 }
 
+/* While bulk flows, more has mostly come by the time that a pipeful is out. */
+static void pass_through_pipe(struct flow *flow, struct pipes *pipes, struct channel *from,
+                              struct channel *to)
+{
+    if (from->readable && !flow->piped && channel_is_flushed(to))
+        fill_pipe(flow, pipes, from);
+    for (int done = 1; flow->piped && !to->write_failed; done++) {
+        if (!empty_pipe(flow, pipes, to))
+            channel_fail_output(to, errno);
+        if (flow->piped || done == SPLICES_PER_TURN || from->ended)
+            return;
+        fill_pipe(flow, pipes, from);
+    }
+}
+
 static void copy(struct flow *flow, struct channel *from, struct channel *to)
 {
     struct slice bytes = buf_slice(&from->in);
@@ -89,10 +106,7 @@ bool flow_pump(struct flow *flow, struct pipes *pipes, struct channel *from, str
 {
     if (buf_len(&from->in))
         copy(flow, from, to);
-    if (from->readable && !flow->piped && channel_is_flushed(to))
-        fill_pipe(flow, pipes, from);
-    if (flow->piped && !to->write_failed && !empty_pipe(flow, pipes, to))
-        channel_fail_output(to, errno);
+    pass_through_pipe(flow, pipes, from, to);
     if (to->write_failed) {
         /* What `to` sent before it failed may still be on its way, so only this flow ends. */
         flow_stop(flow, pipes);
