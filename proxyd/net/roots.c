@@ -100,6 +100,27 @@ static void add_to_store(struct roots *roots, const X509_NAME *subject, X509_STO
     }
 }
 
+/* Marks of trust or rejection follow the certificate itself. */
+static bool is_marked(const struct root *root)
+{
+    const uint8_t *at = root->der;
+    long length;
+    int tag, class;
+    return !(ASN1_get_object(&at, &length, &tag, &class, root->length) & ASN1_FAILED) &&
+           at + length < root->der + root->length;
+}
+
+/* The store keeps the first copy of a certificate, so a plain one from another file would hide a
+ * rejection that came later. */
+static void add_marked(struct roots *roots, X509_STORE *store)
+{
+    for (size_t i = 0; i < roots->count; i++) {
+        if (is_marked(&roots->items[i]))
+            add_to_store(roots, roots->items[i].subject, store);
+    }
+    ERR_clear_error();
+}
+
 /* A chain ends at its first trusted certificate, which the peer either sent or named as issuer. */
 static int verify_chain(X509_STORE_CTX *verification, void *roots)
 {
@@ -125,6 +146,7 @@ bool roots_trust_system(SSL_CTX *context, struct error *err)
         return FAIL_OPENSSL(err, "cannot load the system's trusted roots");
     }
     read_bundle(roots);
+    add_marked(roots, SSL_CTX_get_cert_store(context));
     SSL_CTX_set_cert_verify_callback(context, verify_chain, roots);
     return true;
 }

@@ -49,6 +49,12 @@ def test_a_root_that_is_marked_as_rejected_is_not_trusted(status_under, tmp_path
     assert status_under([trusted, rejected], SSL_CERT_FILE=bundle) == [200, 502]
 
 
+def test_a_rejected_root_stays_so_when_the_ca_file_has_it_too(status_under, net, tmp_path):
+    bundle = tmp_path / "bundle.pem"
+    bundle.write_bytes(openssl("x509", "-in", net.ca.certificate_file, "-addreject", "serverAuth"))
+    assert status_under([net.ca], SSL_CERT_FILE=bundle) == [502]
+
+
 def test_the_hashed_folder_serves_without_a_bundle(status_under, tmp_path):
     inside, outside = Authority(tmp_path / "a", "A"), Authority(tmp_path / "b", "B")
     folder = tmp_path / "hashed"
