@@ -14,31 +14,44 @@ from pathlib import Path
 from . import apply, query, rules, scale, scrub, startup, traffic
 from .lineup import PEERS
 from .process import Failure
-from .report import Json, describe_machine
+from .report import Json, describe_machine, format_columns
 from .section import Run, Section
 from .workloads import WORKLOADS
 
 SECTIONS = (
-    Section(traffic.NAME, traffic.compare, traffic.describe),
-    Section(scale.START, scale.compare_starts, scale.describe_starts),
-    Section(scale.ADD, scale.compare_additions, scale.describe_additions),
-    Section(rules.NAME, rules.measure, rules.describe),
-    Section(startup.NAME, startup.measure, startup.describe),
-    Section(apply.NAME, apply.measure, apply.describe, slow=True),
-    Section(scrub.NAME, scrub.compare, scrub.describe, slow=True),
-    Section(query.NAME, lambda run: query.compare(run.programs, run.arguments.records, run.rounds),
+    Section(traffic.NAME, "all of the above", traffic.compare, traffic.describe),
+    Section(scale.START, "starting with many domains", scale.compare_starts, scale.describe_starts),
+    Section(scale.ADD, "adding a rule or a sandbox beside many entries",
+            scale.compare_additions, scale.describe_additions),
+    Section(rules.NAME, "a decision among many entries", rules.measure, rules.describe),
+    Section(startup.NAME, "what policyctl run adds", startup.measure, startup.describe),
+    Section(apply.NAME, "applying a large policy file", apply.measure, apply.describe, slow=True),
+    Section(scrub.NAME, "scrubbing a bulk download", scrub.compare, scrub.describe, slow=True),
+    Section(query.NAME, "audit query over many records",
+            lambda run: query.compare(run.programs, run.arguments.records, run.rounds),
             query.describe, slow=True),
 )
 
 
+def describe_choices() -> str:
+    rows = [
+        *((workload.name, workload.description) for workload in WORKLOADS),
+        *((section.name, section.description) for section in SECTIONS),
+    ]
+    return "\n  ".join(["workloads and sections:", *format_columns(rows)])
+
+
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="bench/run", description=__doc__, epilog=describe_choices(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peer", action="append", choices=PEERS, help="only this; repeatable")
     parser.add_argument(
-        "--workload", action="append",
+        "--workload", action="append", metavar="NAME",
         choices=[*(workload.name for workload in WORKLOADS), *(each.name for each in SECTIONS)],
-        help="only this workload or section; repeatable",
+        help="only this workload or section, from the list below; repeatable",
     )
     slow = ", ".join(section.name for section in SECTIONS if section.slow)
     parser.add_argument("--all", action="store_true", help=f"also the slow sections: {slow}")

@@ -25,7 +25,7 @@ def pinned(core: Cores, command: Command) -> Command:
 def output_of(command: Command, environment: Mapping[str, str]) -> str:
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     if result.returncode != 0:
-        raise Failure(f"{command[0]} failed: {result.stderr}")
+        raise Failure(f"{Path(command[0]).name} failed: {result.stderr.strip()}")
     return result.stdout
 
 

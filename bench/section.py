@@ -36,6 +36,7 @@ class Run:
 
 class Section(NamedTuple):
     name: str  # for --workload, and its key in the JSON
+    description: str  # for --help
     run: Callable[[Run], Any]  # returns its part of the JSON
     format: Callable[[Any], list[str]]  # turns that into lines
     slow: bool = False  # runs only by name or with --all

@@ -6,9 +6,10 @@ import statistics
 import sys
 from typing import Optional
 
-from .lineup import PEERS, Roomy, lineup
+from .lineup import PEERS, Lineup, Roomy, lineup
 from .measure import Sample, measure, measure_idle
 from .peers import Peer, Postern
+from .process import Failure
 from .report import Json, format_columns, format_spread, spread
 from .section import Run
 from .workloads import WORKLOADS, Workload
@@ -26,11 +27,15 @@ def chosen_workloads(arguments: argparse.Namespace) -> list[Workload]:
 
 
 def compare(run: Run) -> list[Json]:
-    return [_compare_on(workload, run) for workload in chosen_workloads(run.arguments)]
+    wanted = run.arguments.peer or list(PEERS)
+    lineups = {each: lineup(each, wanted) for each in chosen_workloads(run.arguments)}
+    if not any(lineups.values()):
+        names = " or ".join(workload.name for workload in lineups)
+        raise Failure(f"{names} is not measured for {' or '.join(wanted)}; leave out --peer")
+    return [_compare_on(workload, kinds, run) for workload, kinds in lineups.items() if kinds]
 
 
-def _compare_on(workload: Workload, run: Run) -> Json:
-    kinds = lineup(workload, run.arguments.peer or list(PEERS))
+def _compare_on(workload: Workload, kinds: Lineup, run: Run) -> Json:
     samples: dict[str, list[Sample]] = {label: [] for label in kinds}
     for number in range(run.rounds):
         print(f"{workload.name}: round {number + 1} of {run.rounds}", file=sys.stderr)
