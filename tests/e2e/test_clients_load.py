@@ -66,4 +66,6 @@ def test_denied_streams_leave_their_neighbours_running(net, proxy, h2load, tmp_p
     with nginx(net, tmp_path, protocol) as seen:
         assert f"{half} 2xx, 0 3xx, {half} 4xx, 0 5xx" in h2load("/v1", "/admin")
         assert Counter(seen.wait_for(half)) == {f"{protocol} /v1 {SECRET}": half}
-    assert len(proxy.records("http_request", decision="AUDIT_DECISION_DENY")) == half
+    proxy.stop()  # which records the last fold
+    denials = proxy.records("http_request", decision="AUDIT_DECISION_DENY")
+    assert sum(record.get("count", 1) for record in denials) == half
