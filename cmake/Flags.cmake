@@ -21,6 +21,10 @@ if(POSTERN_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(POSTERN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 if(POSTERN_SANITIZE)
   # Fortified functions would bypass the sanitizers' own checks.
   add_compile_options(-fsanitize=${POSTERN_SANITIZE} -fno-sanitize-recover=all

@@ -1,0 +1,15 @@
+# Each fuzz_NAME.c is a target. With POSTERN_FUZZ it is linked with libFuzzer; otherwise with
+# replay.c, as the test fuzz_NAME, which runs it on each file of corpus/NAME.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${targets})
+  get_filename_component(target ${source} NAME_WE)
+  string(REGEX REPLACE "^fuzz_" "" name ${target})
+  add_executable(${target} ${source})
+  target_link_libraries(${target} PRIVATE postern_proxyd)
+  if(POSTERN_FUZZ)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${target} PRIVATE replay.c)
+    add_test(NAME ${target} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+  endif()
+endforeach()
