@@ -6,6 +6,8 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PYTHON=/usr/bin/python3
 RELEASE_BUILD=$ROOT/build
 TEST_BUILD=$ROOT/build-test
+SANITIZED_BUILD=$TEST_BUILD
+SANITIZERS=address,undefined
 export PYTHON
 
 say() {
@@ -115,7 +117,7 @@ build() {
 
 # With POSTERN_WERROR=ON in the environment, as in CI, a compiler warning fails a build.
 configure_tests() {
-    configure "$TEST_BUILD" -DPOSTERN_TESTS=ON -DPOSTERN_SANITIZE=address,undefined \
+    configure "$SANITIZED_BUILD" -DPOSTERN_TESTS=ON -DPOSTERN_SANITIZE="$SANITIZERS" \
         -DPOSTERN_WERROR="${POSTERN_WERROR:-OFF}"
 }
 
@@ -128,5 +130,5 @@ build_release() {
 # Leaves the sanitized programs in build-test/bin, and the unit tests ready for ctest.
 build_tests() {
     configure_tests
-    build "$TEST_BUILD"
+    build "$SANITIZED_BUILD"
 }
