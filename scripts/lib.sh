@@ -108,11 +108,11 @@ configure() {
     cmake -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING "$@" >&2
 }
 
-# build FOLDER: on a terminal the progress is one line; elsewhere it would be hundreds.
+# build FOLDER [TARGET]...: on a terminal the progress is one line; elsewhere it would be hundreds.
 build() {
     local quiet=()
     [[ -t 2 ]] || quiet=(--quiet)
-    ninja -C "$1" "${quiet[@]}" >&2
+    ninja -C "$1" "${quiet[@]}" "${@:2}" >&2
 }
 
 # With POSTERN_WERROR=ON in the environment, as in CI, a compiler warning fails a build.
