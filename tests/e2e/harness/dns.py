@@ -35,7 +35,7 @@ class Resolver:
         self.endpoint = f"{address}:53"
         self.queries: list[tuple[str, int]] = []
         self.packets: list[bytes] = []  # the same, as they came
-        self.silent: set[str] = set()  # names that get no reply
+        self.silent: set[str | tuple[str, int]] = set()  # names, or questions, that get no reply
         self.answering = threading.Event()  # clear it to hold every reply back
         self.answering.set()
         self._entries: dict[str, Entry] = {}
@@ -87,7 +87,7 @@ class Resolver:
         self.queries.append((name, kind))
         self.packets.append(query)
         self.answering.wait()
-        if name in self.silent:
+        if name in self.silent or (name, kind) in self.silent:
             return b""
         reply = self._reply(query[:end], name, kind)
         if len(reply) <= limit:
