@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import namespace  # noqa: E402
+from harness.faults import Faults, build_library  # noqa: E402
 from harness.guest import Guest  # noqa: E402
 from harness.network import Network  # noqa: E402
 from harness.postern import Postern  # noqa: E402
@@ -58,6 +59,17 @@ def proxy(postern):
     """The same with proxyd running, and no rules."""
     postern.start()
     return postern
+
+
+@pytest.fixture(scope="session")
+def fault_library(tmp_path_factory):
+    return build_library(tmp_path_factory.mktemp("faults"))
+
+
+@pytest.fixture
+def faults(postern, fault_library):
+    """Name it before `proxy`, so that the daemon starts with the library."""
+    return Faults(postern, fault_library)
 
 
 @pytest.fixture(params=["daemon", "no-daemon"])

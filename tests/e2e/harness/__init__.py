@@ -10,6 +10,7 @@ http2      either end of HTTP/2, frame by frame; http2_origin is a server made o
 exchange   one request and its answer, spoken in either protocol
 topology   two guests and an outside, each a namespace joined to the test's by a veth pair
 echoes     origins that send a credential back, in every place and with every fault
+faults     failed allocations, kills at a write and a false clock, by a preloaded library
 images     a container image, and the tokens that a registry accepts
 payload    large bodies and their hashes
 waiting    polling with a deadline

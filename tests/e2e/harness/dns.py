@@ -6,7 +6,7 @@ import socket
 import struct
 import threading
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Callable, Optional
 
 A = 1
 CNAME = 5
@@ -36,6 +36,7 @@ class Resolver:
         self.queries: list[tuple[str, int]] = []
         self.packets: list[bytes] = []  # the same, as they came
         self.silent: set[str | tuple[str, int]] = set()  # names, or questions, that get no reply
+        self.spoilers: dict[str, Callable[[bytes], bytes]] = {}  # rewrite a name's replies
         self.answering = threading.Event()  # clear it to hold every reply back
         self.answering.set()
         self._entries: dict[str, Entry] = {}
@@ -90,6 +91,8 @@ class Resolver:
         if name in self.silent or (name, kind) in self.silent:
             return b""
         reply = self._reply(query[:end], name, kind)
+        if name in self.spoilers:
+            return self.spoilers[name](reply)
         if len(reply) <= limit:
             return reply
         return query[:2] + struct.pack("!5H", 0x8180 | TRUNCATED, 1, 0, 0, 0) + reply[12:end]

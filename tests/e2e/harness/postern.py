@@ -101,9 +101,12 @@ class Postern:
         self.send_signal(signal.SIGTERM)
         self.wait_for_exit()
 
-    def kill(self) -> None:
+    def kill(self, or_exited: Optional[int] = None) -> None:
+        """`or_exited` is a status with which it may have ended already."""
+        assert self._daemon
         self.send_signal(signal.SIGKILL)
-        self.wait_for_exit(-signal.SIGKILL)
+        status = self._daemon.wait(PATIENCE)
+        self.wait_for_exit(status if status == or_exited else -signal.SIGKILL)
 
     def close(self) -> None:
         """Every record in the home must fit the schema, unless the test has damaged the files."""
