@@ -1,6 +1,7 @@
 #include "common/descriptors.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -64,4 +65,14 @@ void descriptors_close(struct descriptors *descriptors)
     for (size_t i = 0; i < descriptors->count; i++)
         close(descriptors->items[i]);
     *descriptors = (struct descriptors){0};
+}
+
+bool descriptors_hold_standard(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
+            return false;
+    }
+    return true;
 }

@@ -1,4 +1,4 @@
-/* Open descriptors that travel with bytes over a Unix socket. */
+/* Open descriptors: those that travel with bytes over a Unix socket, and the standard three. */
 #pragma once
 
 #include <sys/types.h>
@@ -22,3 +22,7 @@ MUST_CHECK ssize_t descriptors_receive(int fd, void *room, size_t size,
 
 /* Closes them all and leaves the set empty. */
 void descriptors_close(struct descriptors *descriptors);
+
+/* A closed standard descriptor would be reused for a file of the home or a socket, and written to.
+ * This fills each with /dev/null, opened the wrong way round so that using it still fails. */
+MUST_CHECK bool descriptors_hold_standard(void);

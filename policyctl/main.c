@@ -1,28 +1,15 @@
-#include <fcntl.h>
 #include <locale.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/arena.h"
+#include "common/descriptors.h"
 #include "common/parent.h"
 #include "policyctl/program.h"
 #include "policyctl/run/inheritance.h"
 #include "proxyd/control/control.h"
-
-/* A closed standard descriptor would be reused for the store or the socket, and written to. Each
- * stand-in is opened the wrong way round, so that using it still fails. */
-static bool hold_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (fcntl(fd, F_GETFD) < 0 &&
-            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
-            return false;
-    }
-    return true;
-}
 
 /* With no daemon any command may hold the keys. The hard limit stays, for the command of `run`. */
 static bool forbid_core_files(void)
@@ -38,7 +25,7 @@ static bool prepare_process(struct error *err)
     (void)setlocale(LC_CTYPE, "C.UTF-8"); /* only for the width of characters in tables */
     control_wipe_freed_json();
     inheritance_save();
-    return (hold_standard_descriptors() && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
+    return (descriptors_hold_standard() && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
             forbid_core_files()) ||
            FAIL_ERRNO(err, "cannot set the process up");
 }

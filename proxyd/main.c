@@ -3,6 +3,7 @@
 
 #include "common/alloc.h"
 #include "common/arena.h"
+#include "common/descriptors.h"
 #include "common/log.h"
 #include "common/parent.h"
 #include "common/text.h"
@@ -61,7 +62,9 @@ static int print(const char *text)
 static int run(const struct control_options *options, bool check, bool transient)
 {
     struct error err;
-    if (check ? daemon_check(options, &err) : daemon_run(options, transient, &err))
+    if (!descriptors_hold_standard())
+        error_set_errno(&err, "cannot open /dev/null");
+    else if (check ? daemon_check(options, &err) : daemon_run(options, transient, &err))
         return check ? print("The settings and the store are valid.\n") : 0;
     log_error("%s", err.message);
     return EXIT_ERROR;

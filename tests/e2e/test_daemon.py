@@ -31,6 +31,11 @@ def test_a_missing_home_is_made_private(postern):
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
 
 
+def test_closed_standard_descriptors_are_not_reused(postern):
+    postern.start(wrapper=["sh", "-c", 'exec "$@" <&- >&-', "sh"])
+    assert [str((postern.process / "fd" / fd).readlink()) for fd in "01"] == ["/dev/null"] * 2
+
+
 def test_set_overrides_the_file_that_config_names(postern):
     config = postern.folder / "other.yaml"
     config.write_text("workers: 3\nlisten:\n  proxy: [127.0.0.1:4000]\n")
