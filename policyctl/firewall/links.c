@@ -88,7 +88,12 @@ static bool dump(uint16_t type, size_t header_size, mnl_cb_t each, struct link_l
 
 bool links_read(struct link_list *links, struct error *err)
 {
-    return (dump(RTM_GETLINK, sizeof(struct ifinfomsg), read_link, links) &&
-            dump(RTM_GETADDR, sizeof(struct ifaddrmsg), read_address, links)) ||
-           FAIL_ERRNO(err, "cannot list the network interfaces");
+    for (int attempt = 1;; attempt++) {
+        links->count = 0;
+        if (dump(RTM_GETLINK, sizeof(struct ifinfomsg), read_link, links) &&
+            dump(RTM_GETADDR, sizeof(struct ifaddrmsg), read_address, links))
+            return true;
+        if (!netlink_should_repeat(attempt))
+            return FAIL_ERRNO(err, "cannot list the network interfaces");
+    }
 }

@@ -4,6 +4,7 @@
 #include <stdalign.h>
 
 #define ANSWER_SIZE 32768 /* the most that the kernel puts in one datagram of a dump */
+#define DUMP_ATTEMPTS 100
 
 /* A batch must fit the send buffer. Only real root may pass the system's limit on that. */
 static void make_room(int fd, const struct iovec *parts, size_t count)
@@ -42,4 +43,9 @@ bool netlink_exchange(int bus, struct iovec *parts, size_t count, mnl_cb_t each,
     mnl_socket_close(link);
     errno = cause;
     return done;
+}
+
+bool netlink_should_repeat(int attempts)
+{
+    return errno == EINTR && attempts < DUMP_ATTEMPTS; /* libmnl's word for NLM_F_DUMP_INTR */
 }

@@ -1,5 +1,4 @@
 /* Reads the table back from the kernel. */
-#include <errno.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,8 +13,6 @@
 #include "policyctl/firewall/firewall.h"
 #include "policyctl/firewall/netlink.h"
 #include "policyctl/firewall/ruleset.h"
-
-#define DUMP_ATTEMPTS 5
 
 static int keep_note(const struct nftnl_udata *item, void *note)
 {
@@ -88,7 +85,7 @@ bool firewall_read(struct firewall_state *state, struct error *err)
         *state = (struct firewall_state){0};
         if (netlink_exchange(NETLINK_NETFILTER, &part, 1, read_rule, state))
             return true;
-        if (errno != EINTR || attempt == DUMP_ATTEMPTS) /* EINTR: the rules changed meanwhile */
+        if (!netlink_should_repeat(attempt))
             return ruleset_fail("read", err);
     }
 }

@@ -4,6 +4,7 @@ import contextlib
 import socket
 import struct
 import subprocess
+import threading
 
 import pytest
 
@@ -417,6 +418,28 @@ def test_sixteen_patterns_fit_and_a_refusal_keeps_the_table(postern):
     up(postern, *patterns[:16])
     assert "at most 16" in up(postern, *patterns, status=2).stderr
     assert len(postern.json("firewall", "status")["redirects"]) == 64
+
+
+def test_up_works_while_addresses_come_and_go(postern):
+    """The kernel marks a listing that spans a change as interrupted."""
+    many = "".join(f"address add 127.9.{n // 250}.{n % 250}/32 dev lo\n" for n in range(2000))
+    subprocess.run(["ip", "-batch", "-"], input=many, text=True, check=True, timeout=PATIENCE)
+    done = threading.Event()
+
+    def churn():
+        with subprocess.Popen(["ip", "-batch", "-"], stdin=subprocess.PIPE, bufsize=0) as ip:
+            while not done.wait(0.003):
+                ip.stdin.write(b"address add 127.8.0.1/32 dev lo\n")
+                ip.stdin.write(b"address del 127.8.0.1/32 dev lo\n")
+
+    thread = threading.Thread(target=churn)
+    thread.start()
+    try:
+        for _ in range(10):
+            up(postern)
+    finally:
+        done.set()
+        thread.join()
 
 
 @pytest.mark.parametrize("setting", ["listen.transparent", "listen.dns"])
