@@ -17,7 +17,7 @@ struct login_keeper {
     struct control *control;
     pthread_t thread;
     struct list unsaved; /* the thread's own: in a supply, and still to be stored */
-    int64_t retry_at;    /* wall time */
+    int64_t retry_at;    /* monotonic */
 
     pthread_mutex_t lock;
     pthread_cond_t signal;
@@ -109,7 +109,7 @@ static void retry_unsaved(struct login_keeper *keeper)
         if (save(keeper, update_of(link), &err) || err.code == ERROR_NOT_FOUND)
             drop(update_of(link));
     }
-    keeper->retry_at = clock_wall() + RETRY_INTERVAL;
+    keeper->retry_at = clock_monotonic() + RETRY_INTERVAL;
 }
 
 static void drop_superseded(struct login_keeper *keeper, const struct supply *supply)
@@ -159,7 +159,7 @@ static void keep(struct login_keeper *keeper, struct login_update *update)
         return;
     }
     if (!list_first(&keeper->unsaved))
-        keeper->retry_at = clock_wall() + RETRY_INTERVAL;
+        keeper->retry_at = clock_monotonic() + RETRY_INTERVAL;
     list_append(&keeper->unsaved, &update->link);
 }
 
@@ -170,9 +170,10 @@ static struct login_update *await_update(struct login_keeper *keeper, bool *runn
     int result = 0;
     pthread_mutex_lock(&keeper->lock);
     while (keeper->running && !list_first(&keeper->queue) && result == 0)
-        result = list_first(&keeper->unsaved)
-                     ? pthread_cond_timedwait(&keeper->signal, &keeper->lock, &retry)
-                     : pthread_cond_wait(&keeper->signal, &keeper->lock);
+        result =
+            list_first(&keeper->unsaved)
+                ? pthread_cond_clockwait(&keeper->signal, &keeper->lock, CLOCK_MONOTONIC, &retry)
+                : pthread_cond_wait(&keeper->signal, &keeper->lock);
     struct login_update *update = update_of(list_pop(&keeper->queue));
     *running = keeper->running || update;
     pthread_mutex_unlock(&keeper->lock);
