@@ -1,5 +1,5 @@
-/* One conditional GET. Nothing comes from the environment: in a prepared shell the proxy and CA
- * variables name Postern itself. */
+/* One conditional GET. No route or root comes from the environment: in a prepared shell the proxy
+ * and CA variables name Postern itself. */
 #include "common/alloc.h"
 #include "proxyd/control/bundle.h"
 #include "proxyd/control/libcurl.h"
@@ -67,7 +67,8 @@ static bool set_trust(CURL *curl, struct slice roots)
 {
     struct curl_blob blob = {(void *)roots.ptr, roots.len, CURL_BLOB_COPY};
     return SET(curl, CAINFO_BLOB, &blob) && SET(curl, PROXY_CAINFO_BLOB, &blob) &&
-           SET(curl, SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+           SET(curl, SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
+           SET(curl, PROXY_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
 }
 
 static bool set_transfer(CURL *curl, struct org_fetch *fetch)
