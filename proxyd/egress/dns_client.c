@@ -65,11 +65,31 @@ static int set_servers(ares_channel ares, const struct endpoint_list *servers)
     return list.failed ? ARES_ENOMEM : ares_set_servers_ports_csv(ares, joined);
 }
 
+/* Returns the mask of the options that it has set. */
+static int tame_later_versions(struct ares_options *options)
+{
+    int mask = 0;
+    (void)options;
+#ifdef ARES_OPT_QUERY_CACHE
+    /* Its own cache has no bound, and would keep an answer for up to an hour. */
+    options->qcache_max_ttl = 0;
+    mask |= ARES_OPT_QUERY_CACHE;
+#endif
+#if ARES_VERSION >= 0x012000
+    /* From 1.32 a server that has been quick gets 250 ms, so two tries would end within a second.
+     * An AAAA query is not tried again once there is an A answer. */
+    options->tries = 6;
+    options->maxtimeout = 2 * options->timeout;
+    mask |= ARES_OPT_MAXTIMEOUTMS;
+#endif
+    return mask;
+}
+
 int dns_client_open(struct dns_client *client, struct loop *loop, const struct settings *settings)
 {
     /* No search domains and no aliases: the name that policy judged is the name that is asked.
-     * Two tries, the second twice as long, end before timeouts.resolve. So where a server ignores
-     * AAAA queries, its A answer still arrives in time. */
+     * Two tries, the second twice as long, end before timeouts.resolve. So where a lone server
+     * ignores AAAA queries, its A answer still arrives in time. */
     struct ares_options options = {
         .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
         .timeout = (int)min_size((size_t)(settings->timeouts_resolve / 4 / MILLISECOND) + 1, 5000),
@@ -80,10 +100,9 @@ int dns_client_open(struct dns_client *client, struct loop *loop, const struct s
     };
     *client = (struct dns_client){.loop = loop};
     deadline_init(&client->retry, loop, on_retry);
-    int status =
-        ares_init_options(&client->ares, &options,
-                          ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
-                              ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB);
+    int mask = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
+               ARES_OPT_LOOKUPS | ARES_OPT_SOCK_STATE_CB | tame_later_versions(&options);
+    int status = ares_init_options(&client->ares, &options, mask);
     if (status != ARES_SUCCESS)
         client->ares = NULL;
     else if (settings->dns_servers.count)
