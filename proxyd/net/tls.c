@@ -12,9 +12,10 @@ static const struct slice only_http1 = SLICE_INIT("\x08http/1.1");
 static SSL_CTX *new_context(const SSL_METHOD *method, struct error *err)
 {
     SSL_CTX *context = SSL_CTX_new(method);
-    /* The system's configuration may put a slow curve first. Older libraries lack the hybrid. */
+    /* The system's configuration may put a slow curve first. Older libraries lack the hybrid.
+     * Only a group with a star gets a key share, and any other costs a round trip. */
     bool ok = context && SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
-              (SSL_CTX_set1_groups_list(context, "X25519MLKEM768:X25519:P-256:P-384:P-521") ||
+              (SSL_CTX_set1_groups_list(context, "*X25519MLKEM768:*X25519:P-256:P-384:P-521") ||
                SSL_CTX_set1_groups_list(context, "X25519:P-256:P-384:P-521")) &&
               SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:"
                                                 "TLS_CHACHA20_POLY1305_SHA256");
