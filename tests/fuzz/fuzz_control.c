@@ -1,0 +1,203 @@
+/* The control API, over a socket pair and against a scratch home. An input that starts with a
+ * capital is sent as it is. In any other, each line is an operation's name, a space and its body.
+ * No daemon is attached, so nothing is bound, dialled or run.
+ * Covers: proxyd/api.c proxyd/control/op_check.c proxyd/control/op_kits.c proxyd/control/op_learn.c
+ * proxyd/control/op_policy_files.c proxyd/control/op_rules.c proxyd/control/op_sandboxes.c
+ * proxyd/control/op_secrets.c proxyd/control/op_settings.c common/config_edit.c */
+#include <ftw.h>
+#include <ifaddrs.h>
+
+#include "common/settings_table.h"
+#include "proxyd/api.h"
+#include "proxyd/control/state.h"
+#include "tests/fuzz/documents.h"
+
+static json_t *call_within_home(struct control *control, const char *operation,
+                                const json_t *request, uid_t caller, struct error *err);
+
+/* The API's source is taken in, to serve a client with no listener and to stand between it and the
+ * operations. A lease is answered by management's half alone. */
+#define control_call call_within_home
+#define leases_open(leases, request, err) control_open_lease(current, (request)->body, 0, err)
+static struct control *current;
+#include "proxyd/api.c" /* NOLINT(bugprone-suspicious-include) */
+#undef control_call
+
+#define INPUT_LIMIT (16 * KIB) /* so that the socket takes it whole */
+
+static char *home;
+
+/* The linker sends the product's calls to these two. The system's roots, the managed settings and
+ * the machine's addresses are then all absent.
+ * NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__typeof__(file_read) __real_file_read, __wrap_file_read;
+__typeof__(getifaddrs) __wrap_getifaddrs;
+
+bool __wrap_file_read(const char *path, size_t limit, struct buf *out, struct error *err)
+{
+    return slice_starts_with(slice_of(path), slice_of(home))
+               ? __real_file_read(path, limit, out, err)
+               : FAIL(err, ERROR_NOT_FOUND, "%s is outside the home", path);
+}
+
+int __wrap_getifaddrs(struct ifaddrs **interfaces)
+{
+    *interfaces = NULL;
+    return 0;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static bool names_a_place(const struct setting *setting)
+{
+    return setting && (setting->type == &setting_path || setting->type == &setting_location);
+}
+
+/* The revision moves exactly when an answer says that something changed. */
+static json_t *call_within_home(struct control *control, const char *operation,
+                                const json_t *request, uid_t caller, struct error *err)
+{
+    const char *key = json_string_value(json_object_get(request, "key"));
+    if (strcmp(operation, "settings.set") == 0 && key && names_a_place(setting_find(key))) {
+        error_set(err, ERROR_INVALID, "%s would lead out of the home", key);
+        return NULL;
+    }
+    uint64_t revision = control->current->revision;
+    json_t *answer = control_call(control, operation, request, caller, err);
+    MUST_SUCCEED(answer || err->code != ERROR_INTERNAL, err);
+    INVARIANT(json_is_true(json_object_get(answer, "changed")) ==
+              (control->current->revision != revision));
+    INVARIANT(!control->current->settings->org_source);
+    return answer;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
+{
+    (void)info, (void)type, (void)place;
+    return remove(path);
+}
+
+static void remove_home(void)
+{
+    control_close(current);
+    current = NULL;
+    if (home)
+        INVARIANT(nftw(home, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0);
+    free(home);
+    home = NULL;
+}
+
+/* In memory where it can be, since each change is synced. */
+static void make_home(void)
+{
+    struct error err;
+    AUTO_FREE char *pattern =
+        xformat("%s/postern-fuzz-XXXXXX", access("/dev/shm", W_OK) == 0 ? "/dev/shm" : P_tmpdir);
+    INVARIANT(mkdtemp(pattern));
+    home = xcheck(realpath(pattern, NULL));
+    current = control_open(&(struct control_options){.home = home}, &err);
+    MUST_SUCCEED(current && current->current, current ? &current->load_failure : &err);
+}
+
+static json_t *list_rules(const struct generation *generation)
+{
+    json_t *definitions = json_array();
+    struct rule_list rules = snapshot_rules(generation->snapshot, NULL);
+    for (size_t i = 0; i < rules.count; i++) {
+        if (!rules.items[i]->expires)
+            json_array_append_new(definitions, rule_to_json(rules.items[i]));
+    }
+    free(rules.items);
+    return definitions;
+}
+
+/* A daemon would start on what was stored, and with the rules that are in force now. */
+static void check_restart(void)
+{
+    struct error err;
+    struct generation *stored = control_preview(&(struct control_options){.home = home}, &err);
+    MUST_SUCCEED(stored, &err);
+    json_auto_t *before = list_rules(current->current);
+    json_auto_t *after = list_rules(stored);
+    INVARIANT(stored->revision == current->current->revision && json_equal(before, after));
+    generation_unref(stored);
+}
+
+/* Whole replies, each an object that is an error exactly when its status is. */
+static void check_replies(struct slice replies)
+{
+    static const struct http_limits limits = {.head_bytes = KIB, .head_fields = 8};
+    while (replies.len) {
+        struct error err;
+        struct h1_head_reader reader = {0};
+        struct http_head head = {0};
+        struct arena arena = {0};
+        INVARIANT(h1_read_response(&reader, replies, &limits, SLICE("POST"), &arena, &head) ==
+                  H1_DONE);
+        arena_release(&arena);
+        replies = slice_skip(replies, reader.length);
+        if (http_is_informational(&head))
+            continue;
+        json_auto_t *body = json_parse(slice_head(replies, head.length), &err);
+        INVARIANT(head.length <= replies.len && json_is_object(body));
+        INVARIANT((head.status != 200) == (json_object_get(body, "error") != NULL));
+        replies = slice_skip(replies, head.length);
+    }
+}
+
+static void converse(struct slice requests)
+{
+    int ends[2];
+    INVARIANT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
+    INVARIANT(file_write_all(ends[0], requests) && shutdown(ends[0], SHUT_WR) == 0);
+    static struct api api = {.stop = -1};
+    api.control = current;
+    struct client client = {.api = &api, .fd = ends[1], .input.secret = true};
+    INVARIANT(pthread_create(&client.thread, NULL, serve_client, &client) == 0);
+    AUTO_BUF struct buf replies = {0};
+    for (ssize_t count = 1; count > 0;) {
+        char bytes[4 * KIB];
+        count = read(ends[0], bytes, sizeof bytes);
+        buf_append(&replies, (struct slice){bytes, count > 0 ? (size_t)count : 0});
+        if (count < 0 && errno == EINTR)
+            count = 1;
+    }
+    pthread_join(client.thread, NULL);
+    close(ends[0]);
+    check_replies(buf_slice(&replies));
+}
+
+static void frame(struct slice lines, struct buf *requests)
+{
+    for (struct slice line; buf_len(requests) < INPUT_LIMIT && slice_next(&lines, '\n', &line);) {
+        struct slice name, body;
+        slice_cut(line, ' ', &name, &body);
+        buf_printf(requests,
+                   "POST " OPERATIONS_PATH
+                   "%.*s HTTP/1.1\r\nHost: postern\r\nContent-Length: %zu\r\n\r\n",
+                   SLICE_ARG(name), body.len);
+        buf_append(requests, body);
+    }
+}
+
+/* Each input meets an empty home, so a finding needs no other input. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static bool started;
+    const struct slice input = {(const char *)data, min_size(size, INPUT_LIMIT)};
+    if (!home)
+        make_home();
+    if (!started) /* after OpenSSL's own handler, so that it runs before that */
+        started = atexit(remove_home) == 0;
+    uint64_t revision = current->current->revision;
+    AUTO_BUF struct buf requests = {0};
+    if (size && data[0] >= 'A' && data[0] <= 'Z')
+        buf_append(&requests, input);
+    else
+        frame(input, &requests);
+    converse(buf_slice(&requests));
+    if (current->current->revision != revision) {
+        check_restart();
+        remove_home();
+    }
+    return 0;
+}
