@@ -10,13 +10,27 @@ enum {
     MOST_KEPT_STATEMENTS = 128,
 };
 
+static const char *mend_for(int code)
+{
+    switch (code) {
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+    case SQLITE_ERROR: /* our statements are fixed, so it is the schema that is wrong */
+        return "; restore it from a backup, or move it away to start afresh";
+    case SQLITE_FULL:
+        return "; make room on its disk";
+    case SQLITE_READONLY:
+    case SQLITE_IOERR:
+        return "; check that its disk is sound, writable and not full";
+    default:
+        return "";
+    }
+}
+
 static bool fail_sqlite(sqlite3 *db, struct error *err)
 {
-    int code = sqlite3_errcode(db);
-    bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
     return FAIL(err, ERROR_INTERNAL, "the store %s: %s%s", sqlite3_db_filename(db, "main"),
-                sqlite3_errmsg(db),
-                damaged ? "; restore it from a backup, or move it away to start afresh" : "");
+                sqlite3_errmsg(db), mend_for(sqlite3_errcode(db)));
 }
 
 static bool run_script(sqlite3 *db, const char *sql, struct error *err)
@@ -97,7 +111,9 @@ bool db_query_integer(sqlite3 *db, const char *sql, const struct db_value *args,
 
 const char *db_column_text(sqlite3_stmt *row, int column)
 {
-    return (const char *)sqlite3_column_text(row, column);
+    if (sqlite3_column_type(row, column) == SQLITE_NULL)
+        return NULL;
+    return xcheck((void *)sqlite3_column_text(row, column)); /* else no memory would read as NULL */
 }
 
 struct slice db_column_bytes(sqlite3_stmt *row, int column)
@@ -171,8 +187,15 @@ sqlite3 *db_open(const char *path, const char *const *migrations, size_t count, 
                   strerror(sqlite3_system_errno(db)));
     else if (prepare(db, migrations, count, err))
         return db;
-    db_close(db);
+    db_abandon(db);
     return NULL;
+}
+
+void db_abandon(sqlite3 *db)
+{
+    if (db)
+        (void)sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    db_close(db);
 }
 
 void db_close(sqlite3 *db)

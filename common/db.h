@@ -13,6 +13,9 @@ MUST_CHECK sqlite3 *db_open(const char *path, const char *const *migrations, siz
                             struct error *err);
 void db_close(sqlite3 *db);
 
+/* Closes a store that was refused, without folding its log into it. */
+void db_abandon(sqlite3 *db);
+
 struct db_value {
     int type; /* SQLITE_TEXT and so on; 0 ends a list */
     int64_t integer;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/draft.h"
 
 #define READ_SIZE (64 * KIB)
 
@@ -74,8 +75,8 @@ bool file_sync_parent(const char *path, struct error *err)
 
 bool file_replace(const char *path, struct slice bytes, mode_t mode, struct error *err)
 {
-    AUTO_FREE char *draft = xformat("%s.XXXXXX", path);
-    int fd = mkostemp(draft, O_CLOEXEC);
+    AUTO_FREE char *draft = NULL;
+    int fd = draft_create(path, &draft);
     if (fd < 0)
         return FAIL_ERRNO(err, "cannot write %s", path);
     bool ok = fchmod(fd, mode) == 0 && file_write_all(fd, bytes) && fsync(fd) == 0 &&

@@ -8,14 +8,15 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/draft.h"
 #include "common/file.h"
 
 #define KEY_FILE_LIMIT (64 * KIB)
 
 bool key_file_create(const char *path, struct slice bytes, struct error *err)
 {
-    AUTO_FREE char *draft = xformat("%s.XXXXXX", path);
-    int fd = mkostemp(draft, O_CLOEXEC);
+    AUTO_FREE char *draft = NULL;
+    int fd = draft_create(path, &draft);
     if (fd < 0)
         return FAIL_ERRNO(err, "cannot write %s", path);
     /* Unlike rename, link never replaces its target. */

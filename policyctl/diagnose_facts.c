@@ -10,6 +10,7 @@
 #include "policyctl/diagnose.h"
 #include "policyctl/remote.h"
 #include "proxyd/control/sandbox_store.h"
+#include "proxyd/control/store_guard.h"
 #include "rules/store.h"
 
 #define DAEMON_PATIENCE (3 * SECOND)
@@ -106,6 +107,20 @@ static bool read_store(sqlite3 *db, struct facts *facts, struct error *err)
     return loaded;
 }
 
+static bool check_store(struct facts *facts, struct error *err)
+{
+    const char *home = facts->home;
+    int64_t mark = store_guard_read_mark(home);
+    if (!store_guard_check_size(home, mark, err))
+        return false;
+    if (is_missing(home, HOME_STORE))
+        return true;
+    sqlite3 *db = open_store(home, err);
+    bool sound = db && store_guard_check(db, home, mark, err) && read_store(db, facts, err);
+    db_close(db);
+    return sound;
+}
+
 bool facts_gather(struct facts *facts, const char *given_home, struct error *err)
 {
     facts->home = home_locate(given_home, err);
@@ -124,11 +139,8 @@ bool facts_gather(struct facts *facts, const char *given_home, struct error *err
         facts->ca_failure.code = ERROR_NOT_FOUND;
     else
         facts->ca = ca_open(home, facts->now, 0, &facts->ca_failure);
-    if (facts_lack_daemon(facts) && !is_missing(home, HOME_STORE)) {
-        sqlite3 *db = open_store(home, &facts->store_failure);
-        facts->store_damaged = !db || !read_store(db, facts, &facts->store_failure);
-        db_close(db);
-    }
+    if (facts_lack_daemon(facts))
+        facts->store_damaged = !check_store(facts, &facts->store_failure);
     return true;
 }
 

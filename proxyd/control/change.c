@@ -9,6 +9,7 @@
 #include "mitm-ca/succession.h"
 #include "proxyd/control/load.h"
 #include "proxyd/control/schema.h"
+#include "proxyd/control/store_guard.h"
 #include "proxyd/control/stored_config.h"
 
 void change_made(struct change *change, const char *subject, const char *sandbox, json_t *details)
@@ -100,8 +101,11 @@ static bool make_durable(const struct operation *operation, const struct call *c
 {
     if (!record(operation, call, call->change->details, err))
         return false;
-    if (call->change->writes_ca ? write_ca_and_store(call, err) : write_config_and_store(call, err))
+    if (call->change->writes_ca ? write_ca_and_store(call, err)
+                                : write_config_and_store(call, err)) {
+        store_guard_write_mark(call->control->home, call->change->draft->revision);
         return true;
+    }
     struct error second;
     json_auto_t *details =
         JSON_PACK("{s:b, s:o}", "abandoned", true, "error", json_text(slice_of(err->message)));

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "audit/management.h"
+#include "common/draft.h"
 #include "common/home.h"
 #include "common/log.h"
 #include "mitm-ca/report.h"
@@ -194,8 +195,9 @@ static bool open_home(struct control *control, struct error *err)
     control->home_lock = home_lock(control->home, holder, HOME_PATIENCE, err);
     if (control->home_lock < 0)
         return false;
+    draft_sweep(control->home);
     control->writer = schema_open(control->home, err);
-    control->reader = control->writer ? schema_open(control->home, err) : NULL;
+    control->reader = control->writer ? schema_open_again(control->home, err) : NULL;
     if (!control->reader)
         return false;
     control->current = load_generation(control, control->writer, &control->load_failure);

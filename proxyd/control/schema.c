@@ -7,12 +7,14 @@
 #include "proxyd/control/kit_store.h"
 #include "proxyd/control/org_state.h"
 #include "proxyd/control/sandbox_store.h"
+#include "proxyd/control/store_guard.h"
 #include "proxyd/control/traffic_log.h"
 #include "rules/store.h"
 
 static const char state_migration_1[] =
-    "CREATE TABLE state (revision INTEGER NOT NULL, preset TEXT NOT NULL);"
-    "INSERT INTO state VALUES (0, '');";
+    "CREATE TABLE state (revision INTEGER NOT NULL, preset TEXT NOT NULL,"
+    "  checksum INTEGER);"
+    "INSERT INTO state VALUES (0, '', NULL);";
 
 /* A store's version is its place in this list: only append, and never edit a released one. */
 static const char *const migrations[] = {
@@ -22,10 +24,20 @@ static const char *const migrations[] = {
     expiry_migration_1,       org_state_migration_1,     kit_store_migration_1,
 };
 
-sqlite3 *schema_open(const char *home, struct error *err)
+sqlite3 *schema_open_again(const char *home, struct error *err)
 {
     AUTO_FREE char *path = home_path(home, HOME_STORE);
     return db_open(path, migrations, COUNT_OF(migrations), err);
+}
+
+sqlite3 *schema_open(const char *home, struct error *err)
+{
+    int64_t mark = store_guard_read_mark(home);
+    sqlite3 *db = store_guard_check_file(home, mark, err) ? schema_open_again(home, err) : NULL;
+    if (db && store_guard_check(db, home, mark, err) && store_guard_follow(db, err))
+        return db;
+    db_abandon(db);
+    return NULL;
 }
 
 static bool read_state(sqlite3_stmt *row, void *context, struct error *err)

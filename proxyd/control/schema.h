@@ -7,6 +7,9 @@
 
 MUST_CHECK sqlite3 *schema_open(const char *home, struct error *err);
 
+/* A second handle, for reading, on a store that schema_open has checked. */
+MUST_CHECK sqlite3 *schema_open_again(const char *home, struct error *err);
+
 /* Fills in `revision` and `preset`. */
 MUST_CHECK bool schema_read_state(sqlite3 *db, struct generation *generation, struct error *err);
 
