@@ -43,8 +43,11 @@ void java_store_encode(struct buf *out, struct slice pem)
     AUTO_BUF struct buf entries = {0};
     unsigned count = 0;
     BIO *input = xcheck(BIO_new_mem_buf(pem.ptr, (int)pem.len));
-    for (X509 *root; (root = PEM_read_bio_X509_AUX(input, NULL, NULL, NULL)); X509_free(root))
-        append_entry(&entries, root, count++);
+    for (X509 *root; (root = PEM_read_bio_X509_AUX(input, NULL, NULL, NULL)); X509_free(root)) {
+        /* The format cannot mark a certificate as rejected. */
+        if (X509_check_trust(root, X509_TRUST_SSL_SERVER, 0) != X509_TRUST_REJECTED)
+            append_entry(&entries, root, count++);
+    }
     BIO_free(input);
     ERR_clear_error();
 

@@ -37,7 +37,9 @@ static bool append_certificates(struct buf *out, struct slice pem)
     bool written = true;
     ERR_clear_error();
     for (X509 *root; written && (root = PEM_read_bio_X509_AUX(input, NULL, NULL, NULL));) {
-        written = PEM_write_bio_X509(output, root) == 1;
+        /* The copy has no marks, so it would turn a rejection into trust. */
+        if (X509_check_trust(root, X509_TRUST_SSL_SERVER, 0) != X509_TRUST_REJECTED)
+            written = PEM_write_bio_X509(output, root) == 1;
         X509_free(root);
     }
     bool reached_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;

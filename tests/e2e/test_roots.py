@@ -63,3 +63,18 @@ def test_the_hashed_folder_serves_without_a_bundle(status_under, tmp_path):
     openssl("rehash", folder)
     statuses = status_under([inside, outside], SSL_CERT_FILE=tmp_path / "no", SSL_CERT_DIR=folder)
     assert statuses == [200, 502]
+
+
+def test_a_root_that_the_ca_file_rejects_is_not_handed_to_guests(postern, tmp_path):
+    trusted, rejected = Authority(tmp_path / "a", "A"), Authority(tmp_path / "b", "B")
+    ca_file = tmp_path / "roots.pem"
+    ca_file.write_bytes(
+        openssl("x509", "-in", rejected.certificate_file, "-addreject", "serverAuth")
+        + openssl("x509", "-in", trusted.certificate_file, "-addtrust", "serverAuth")
+    )
+    postern.configure({"upstream.ca_file": str(ca_file)})
+    postern.start()
+    postern.guest_environment()
+    bundle = (postern.home / "ca-bundle.pem").read_bytes()
+    assert trusted.certificate_file.read_bytes() in bundle
+    assert rejected.certificate_file.read_bytes() not in bundle
