@@ -66,13 +66,14 @@ static enum talk_result hear_status(struct parent_talk *talk, struct buf *in)
     uint64_t status = 100;
     while (status / 100 == 1) {
         struct slice input = buf_slice(in);
-        size_t length = head_length(input);
+        size_t length = head_length(slice_head(input, talk->most_bytes));
         if (!slice_starts_with(version, slice_head(input, version.len)))
             return fail(talk, "does not answer in HTTP; check the scheme in upstream.proxy");
         if (!length)
             return input.len > talk->most_bytes ? fail(talk, "sent a head over limits.head_bytes")
                                                 : TALK_MORE;
-        if (!slice_to_uint(slice_head(slice_skip(input, version.len + 2), 3), 999, &status))
+        struct slice code = slice_head(slice_skip(slice_head(input, length), version.len + 2), 3);
+        if (!slice_to_uint(code, 999, &status))
             return fail(talk, "answered with no status");
         buf_consume(in, length);
     }
@@ -88,7 +89,7 @@ static enum talk_result hear_reply(struct parent_talk *talk, struct buf *in)
     struct socks_message reply;
     struct slice input = buf_slice(in);
     /* Some servers close after a failure's code, without the address that should follow. */
-    if (input.len >= 2 && input.ptr[1] != SOCKS_SUCCEEDED) {
+    if (input.len >= 2 && input.ptr[0] == SOCKS_VERSION && input.ptr[1] != SOCKS_SUCCEEDED) {
         (void)snprintf(talk->fault, sizeof talk->fault, "answered \"%s\"",
                        socks_code_text((uint8_t)input.ptr[1]));
         return TALK_TARGET_FAILED;

@@ -181,6 +181,11 @@ bool h1_frame_response(struct h1_head_reader *reader, struct slice method, struc
     if (!http_response_has_body(head->status, method)) {
         head->body = HTTP_BODY_NONE;
         reader->chunked = false;
+        /* RFC 9110 §8.6. A client that believed it would take the next response for the body. */
+        if (head->length && (head->status < 200 || head->status == 204)) {
+            fields_remove(&head->fields, SLICE("content-length"));
+            head->length = 0;
+        }
     } else if (!hop.has_length && !reader->chunked) {
         head->body = HTTP_BODY_STREAMED;
         head->until_close = true;
