@@ -13,3 +13,16 @@ foreach(source ${targets})
     add_test(NAME ${target} COMMAND ${target} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
   endif()
 endforeach()
+
+# These keep the control API's target inside its scratch home.
+target_link_options(fuzz_control PRIVATE LINKER:--wrap=file_read,--wrap=getifaddrs)
+
+# The parsers that ours are compared with. llhttp is built from where Debian's node-llhttp puts it.
+find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
+find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp REQUIRED)
+add_library(llhttp STATIC ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c ${LLHTTP_SOURCES}/llhttp.c)
+target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
+target_compile_options(llhttp PRIVATE -w)
+target_sources(fuzz_http1 PRIVATE transcript.c)
+target_link_libraries(fuzz_http1 PRIVATE llhttp)
+target_link_libraries(fuzz_dns PRIVATE resolv)
