@@ -44,6 +44,14 @@ bool arena_keep(struct arena *arena, struct slice *bytes)
     return true;
 }
 
+size_t arena_weight(const struct arena *arena)
+{
+    size_t weight = 0;
+    for (const struct arena_block *block = arena->newest; block; block = block->older)
+        weight += block->size;
+    return weight;
+}
+
 void arena_release(struct arena *arena)
 {
     while (arena->newest) {

@@ -14,4 +14,7 @@ MUST_CHECK void *arena_alloc(struct arena *arena, size_t size);
 /* Replaces `*bytes` with a copy that lives in the arena. */
 MUST_CHECK bool arena_keep(struct arena *arena, struct slice *bytes);
 
+/* The bytes of memory that it holds. */
+size_t arena_weight(const struct arena *arena);
+
 void arena_release(struct arena *arena);

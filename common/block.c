@@ -19,6 +19,8 @@ static _Thread_local struct {
     size_t bytes[RANK_COUNT];
 } stock;
 
+static _Thread_local int64_t balance;
+
 static size_t rank_of(size_t size)
 {
     if (size <= 1U << SMALLEST_SHIFT)
@@ -26,7 +28,7 @@ static size_t rank_of(size_t size)
     return (size_t)(64 - __builtin_clzll(size - 1) - SMALLEST_SHIFT);
 }
 
-void *block_take(size_t *size)
+static void *take(size_t *size)
 {
     size_t rank = rank_of(*size);
     if (rank >= RANK_COUNT)
@@ -41,8 +43,21 @@ void *block_take(size_t *size)
     return spare;
 }
 
+void *block_take(size_t *size)
+{
+    void *block = take(size);
+    balance += block ? (int64_t)*size : 0;
+    return block;
+}
+
+int64_t block_balance(void)
+{
+    return balance;
+}
+
 void block_give(void *block, size_t size)
 {
+    balance -= block ? (int64_t)size : 0;
     size_t rank = rank_of(size);
     if (!block || !stock.open || rank >= RANK_COUNT || stock.bytes[rank] >= STOCK_BYTES_PER_RANK) {
         free(block);
@@ -66,6 +81,6 @@ void block_stock_close(void)
     for (size_t rank = 0; rank < RANK_COUNT; rank++) {
         size_t size = (size_t)1 << (rank + SMALLEST_SHIFT);
         while (stock.first[rank])
-            free(block_take(&size));
+            free(take(&size));
     }
 }

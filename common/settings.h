@@ -76,7 +76,8 @@ struct settings {
     uint64_t limits_head_fields;
     uint64_t limits_client_hello_bytes;
     uint64_t limits_connections;         /* 0: as many as the descriptor limit allows */
-    uint64_t limits_sandbox_connections; /* 0: half of limits_connections */
+    uint64_t limits_sandbox_connections; /* 0: half of what the others leave */
+    uint64_t limits_sandbox_memory;
     uint64_t limits_h2_streams;
     uint64_t limits_h2_frame_burst;
     uint64_t limits_leaves_per_second;

@@ -74,7 +74,8 @@ static void serve(struct control *control, struct crew *crew, struct leases *nee
            !await_signal(control, signals, DRAIN_TICK))
         continue;
     if (crew_connections(crew))
-        log_warning("closing %zu connections that were still open", crew_connections(crew));
+        log_warning("closing %zu connections that were still open at %s", crew_connections(crew),
+                    clock_monotonic() < until ? "the second signal" : "timeouts.drain");
 }
 
 bool daemon_run(const struct control_options *options, bool transient, struct error *err)

@@ -25,8 +25,8 @@ static struct quota_limits limits_of(const struct settings *settings, size_t wor
     size_t reserve = DESCRIPTORS_FOR_CONTROL + workers * DESCRIPTORS_PER_WORKER + listeners;
     size_t usable = descriptors.rlim_cur - min_size(reserve, descriptors.rlim_cur / 2);
     size_t connections = settings->limits_connections ? settings->limits_connections : usable / 2;
-    size_t each = settings->limits_sandbox_connections;
-    return (struct quota_limits){connections, each ? each : max_size(connections / 2, 1)};
+    return (struct quota_limits){connections, settings->limits_sandbox_connections,
+                                 .newcomers = max_size(connections / 16 / workers, 1)};
 }
 
 /* Deployments list their listeners in much the same order, so the search starts at `hint`. */

@@ -88,6 +88,7 @@ struct worker *worker_start(struct worker *const *crew, struct quotas *quotas, s
     worker->ingress =
         (struct ingress){.loop = loop, .egress = &worker->egress, .quotas = quotas, .names = names};
     worker->dns.ingress = &worker->ingress;
+    budget_open(&worker->ingress);
     meters_open(&worker->ingress);
     recorder_open(&worker->ingress, writer);
     pthread_mutex_init(&worker->jobs_lock, NULL);

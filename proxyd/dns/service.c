@@ -41,17 +41,11 @@ static void send_code(const struct dns_query *query, enum dns_code code)
     send_answer(query, &(struct dns_answer){.code = code});
 }
 
-static uint16_t *count_of(const struct dns_query *query)
-{
-    return &query->service->counts[query->lookup.asker % DNS_SANDBOX_SLOTS];
-}
-
 void dns_query_cancel(struct dns_query *query)
 {
     if (!query)
         return;
-    --*count_of(query);
-    query->service->query_count--;
+    shares_give(&query->service->shares, query->lookup.asker);
     link_remove(&query->link);
     link_remove(&query->receipt.link);
     link_remove(&query->lookup.link);
@@ -291,9 +285,10 @@ static struct dns_query *admit(struct dns_query *draft, const struct verdict *ve
 {
     struct dns_service *service = draft->service;
     draft->lookup.asker = table_hash(slice_of(draft->sandbox->uid));
-    bool room = service->query_count < MOST_QUERIES && *count_of(draft) < MOST_QUERIES_EACH;
-    struct dns_query *query = room ? malloc(sizeof *query) : NULL;
-    if (!query) {
+    struct dns_query *query = malloc(sizeof *query);
+    if (!query ||
+        !shares_take(&service->shares, draft->lookup.asker, MOST_QUERIES, MOST_QUERIES_EACH)) {
+        free(query);
         loop_count(service->ingress->loop, COUNT_LIMIT_DNS_QUERIES);
         send_code(draft, DNS_SERVFAIL);
         return NULL;
@@ -301,8 +296,6 @@ static struct dns_query *admit(struct dns_query *draft, const struct verdict *ve
     *query = *draft;
     query->lookup.done = on_looked_up;
     query->receipt.done = on_recorded;
-    ++*count_of(query);
-    service->query_count++;
     list_append(&service->queries, &query->link);
     record(query, verdict, NULL);
     recorder_await(service->ingress, &query->receipt);

@@ -6,17 +6,13 @@
 #pragma once
 
 #include "proxyd/ingress/ingress.h"
-
-enum {
-    DNS_SANDBOX_SLOTS = 1024,
-};
+#include "proxyd/net/shares.h"
 
 /* Zero it and set `ingress`. */
 struct dns_service {
     struct ingress *ingress;
     struct list queries;
-    size_t query_count;
-    uint16_t counts[DNS_SANDBOX_SLOTS]; /* the few sandboxes that share a slot share its room */
+    struct shares shares;
 };
 
 /* Who sent a query, and the way back. */

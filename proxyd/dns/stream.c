@@ -68,6 +68,7 @@ static void advance(struct phase *phase)
 
 static void expire(struct phase *phase)
 {
+    loop_count(phase->client->ingress->loop, COUNT_TIMEOUT_HEAD);
     client_close(phase->client);
 }
 
@@ -95,7 +96,7 @@ void dns_stream_start(struct dns_service *service, struct client *client)
         return;
     /* A stranger stays long enough to be refused. */
     (void)!client_identify(client, (struct slice){0}, &limit);
-    if (!client->quota || !find_local(client, &local)) {
+    if (client->turned_away || !find_local(client, &local)) {
         client_reset(client);
         return;
     }

@@ -108,6 +108,11 @@ static void on_dialed(void *context, struct channel *channel, const struct addre
 static void dial(struct claim *claim)
 {
     struct origin *origin = claim->origin;
+    struct trouble limit;
+    if (!claim->may_dial(claim, &limit)) {
+        claim->done(claim, NULL, &limit);
+        return;
+    }
     const struct dial_request request = {
         .destination = &origin->destination,
         .addresses = *claim->addresses,

@@ -9,6 +9,7 @@ struct claim {
     /* The caller's. `addresses` have passed policy, and last until the claim ends. */
     const struct addresses *addresses;
     bool needs_http2; /* the request may be sent again only if the origin speaks it */
+    bool (*may_dial)(struct claim *claim, struct trouble *limit);
     /* Called once, never from inside claim_start. The callee opens a stream at once. */
     void (*done)(struct claim *claim, struct upstream *upstream, const struct trouble *trouble);
 

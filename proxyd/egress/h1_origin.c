@@ -247,6 +247,11 @@ static void on_close(struct stream *stream, const struct trouble *trouble)
     }
 }
 
+static size_t weigh(struct stream *stream)
+{
+    return channel_weight(origin_of(stream)->wire.channel);
+}
+
 static const struct stream_events events = {
     .head = on_head,
     .data = h1_wire_data,
@@ -254,6 +259,7 @@ static const struct stream_events events = {
     .resume = h1_wire_resume,
     .hang_up = on_hang_up,
     .close = on_close,
+    .weigh = weigh,
 };
 
 static struct stream *open_stream(struct upstream *upstream)

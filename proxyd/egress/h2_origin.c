@@ -247,6 +247,7 @@ struct upstream *h2_origin_start(struct origin *origin, struct channel *channel,
         .resume = h2_stream_resume,
         .hang_up = on_hang_up,
         .close = on_close,
+        .weigh = h2_stream_weigh,
     };
     static const struct h2_role role = {
         .first_window = FIRST_WINDOW,

@@ -6,6 +6,7 @@
 #include "common/table.h"
 #include "proxyd/control/route.h"
 #include "proxyd/egress/dns_client.h"
+#include "proxyd/net/shares.h"
 #include "rules/hosts_file.h"
 
 #define LONGEST_TTL (5 * MINUTE)
@@ -15,7 +16,6 @@ enum {
     MOST_CACHED = 4096,
     MOST_PENDING = 4096,
     MOST_PENDING_EACH = 512,
-    ASKER_SLOTS = 1024,
     CLASS_IN = 1,
 };
 
@@ -25,7 +25,7 @@ struct resolver {
     const struct hosts_file *hosts;
     struct dns_client client;
     struct table pending, cache;
-    uint16_t pending_by_asker[ASKER_SLOTS]; /* the few askers that share a slot share its room */
+    struct shares shares; /* of `pending` */
 };
 
 /* While it is pending, c-ares holds a pointer to it that cannot be taken back. */
@@ -33,7 +33,7 @@ struct name {
     struct table_entry entry;
     struct resolver *resolver;
     struct list lookups;
-    uint16_t *asker_count; /* it is counted there until c-ares is done, whoever still waits */
+    uint64_t asker; /* it counts against that one until c-ares is done, whoever still waits */
     struct deadline deadline;
     int64_t asked_at, expires;
     int status;
@@ -145,7 +145,7 @@ static void settle(struct name *name, int status, int64_t ttl)
     name->expires = name->resolver->loop->now + (ttl > 0 ? ttl : 0);
     deadline_stop(&name->deadline);
     answer_all(name, status);
-    --*name->asker_count;
+    shares_give(&name->resolver->shares, name->asker);
     table_remove(&name->resolver->pending, &name->entry);
     remember(name->resolver, name, ttl);
 }
@@ -217,14 +217,15 @@ static void await_answer(struct resolver *resolver, struct slice key, uint8_t ty
 {
     struct name *name = name_of(table_find(&resolver->pending, key));
     bool merged = name != NULL;
-    uint16_t *asker_count = &resolver->pending_by_asker[lookup->asker % ASKER_SLOTS];
-    if (!merged && (resolver->pending.count == MOST_PENDING || *asker_count == MOST_PENDING_EACH)) {
+    if (!merged &&
+        !shares_take(&resolver->shares, lookup->asker, MOST_PENDING, MOST_PENDING_EACH)) {
         struct trouble trouble = trouble_of(TROUBLE_LIMIT, "too many names are waiting for DNS");
         loop_count(resolver->loop, COUNT_LIMIT_LOOKUPS);
         lookup->done(lookup, NULL, &trouble);
         return;
     }
     if (!merged && !(name = add_pending(resolver, key, type))) {
+        shares_give(&resolver->shares, lookup->asker);
         struct trouble trouble = trouble_out_of_memory();
         lookup->done(lookup, NULL, &trouble);
         return;
@@ -234,8 +235,7 @@ static void await_answer(struct resolver *resolver, struct slice key, uint8_t ty
     list_append(&name->lookups, &lookup->link);
     if (merged)
         return;
-    name->asker_count = asker_count;
-    ++*asker_count;
+    name->asker = lookup->asker;
     ask(resolver, name);
 }
 
@@ -306,7 +306,7 @@ static void reset(struct resolver *resolver)
     TABLE_EACH (entry, &resolver->pending) {
         if (!list_first(&name_of(entry)->lookups)) {
             deadline_stop(&name_of(entry)->deadline);
-            --*name_of(entry)->asker_count;
+            shares_give(&resolver->shares, name_of(entry)->asker);
             forget(&resolver->pending, name_of(entry));
         }
     }

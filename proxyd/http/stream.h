@@ -24,6 +24,8 @@ struct stream_events {
     void (*hang_up)(struct stream *stream);
     /* The other end has left. With no trouble, it has sent and received all that it needs to. */
     void (*close)(struct stream *stream, const struct trouble *trouble);
+    /* The bytes of memory that it holds. Only an origin's codec is asked. */
+    size_t (*weigh)(struct stream *stream);
 };
 
 struct stream {

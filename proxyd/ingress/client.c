@@ -19,10 +19,32 @@ static void on_deadline(struct deadline *deadline)
     client->phase->events->expire(client->phase);
 }
 
+static void delist_newcomer(struct client *client)
+{
+    client->ingress->newcomer_count -= link_is_listed(&client->newcomer);
+    link_remove(&client->newcomer);
+}
+
+/* Nobody can tell whose the unidentified are, so to refuse the latest would let one guest shut out
+ * every sandbox that has a token. An honest client speaks at once, and the oldest goes instead. */
+static enum quota_result displace_newcomer(struct ingress *ingress, struct quota **quota)
+{
+    const struct quota_limits limits = {ingress->limits.connections, SIZE_MAX};
+    if (ingress->newcomer_count >= ingress->limits.newcomers) {
+        loop_count(ingress->loop, COUNT_LIMIT_NEWCOMERS);
+        client_reset(CONTAINER_OF(list_first(&ingress->newcomers), struct client, newcomer));
+    }
+    return quota_take(ingress->quotas, "", &limits, quota);
+}
+
 static bool take_quota(struct ingress *ingress, const struct sandbox *sandbox, struct quota **quota,
                        struct trouble *limit)
 {
-    switch (quota_take(ingress->quotas, sandbox ? sandbox->uid : "", &ingress->limits, quota)) {
+    enum quota_result result =
+        quota_take(ingress->quotas, sandbox ? sandbox->uid : "", &ingress->limits, quota);
+    if (!sandbox && result == QUOTA_SANDBOX_FULL)
+        result = displace_newcomer(ingress, quota);
+    switch (result) {
     case QUOTA_TAKEN:
         return true;
     case QUOTA_ALL_FULL:
@@ -32,9 +54,7 @@ static bool take_quota(struct ingress *ingress, const struct sandbox *sandbox, s
         return false;
     case QUOTA_SANDBOX_FULL:
         loop_count(ingress->loop, COUNT_LIMIT_SANDBOX_CONNECTIONS);
-        *limit =
-            trouble_of(TROUBLE_LIMIT, "this sandbox has reached limits.sandbox_connections (%zu)",
-                       ingress->limits.sandbox_connections);
+        *limit = trouble_of(TROUBLE_LIMIT, "this sandbox has reached limits.sandbox_connections");
         return false;
     case QUOTA_NO_MEMORY:
         break;
@@ -93,6 +113,10 @@ struct client *client_accept(struct ingress *ingress, int fd, const struct addre
     deadline_init(&client->deadline, ingress->loop, on_deadline);
     channel_own(client->channel, on_channel, client);
     list_append(&ingress->clients, &client->link);
+    if (!client->sandbox) {
+        list_append(&ingress->newcomers, &client->newcomer);
+        ingress->newcomer_count++;
+    }
     loop_count(ingress->loop, COUNT_CONNECTIONS);
     return client;
 }
@@ -143,14 +167,30 @@ enum identity client_identify(struct client *client, struct slice token, struct 
     }
     client->identified = identity == IDENTITY_KNOWN;
     client->gave_token = client->identified && sandbox->has_token;
-    if (!client->identified || (sandbox == client->sandbox && client->quota))
+    if (!client->identified || (sandbox == client->sandbox && !client->turned_away))
         return identity;
-    quota_give(client->ingress->quotas, client->quota);
-    client->quota = NULL;
+    budget_release(client);
     client->sandbox = sandbox;
     client->recorded = RECORDED_NOTHING;
-    client->winding_down |= !take_quota(client->ingress, sandbox, &client->quota, limit);
+    client->turned_away = !take_quota(client->ingress, sandbox, &client->quota, limit);
+    client->winding_down |= client->turned_away;
+    if (!client->turned_away)
+        delist_newcomer(client);
     return identity;
+}
+
+bool client_take_upstream(struct client *client, struct trouble *limit)
+{
+    struct quota *same = NULL;
+    bool taken = !client->upstreams || take_quota(client->ingress, client->sandbox, &same, limit);
+    client->upstreams += taken;
+    return taken;
+}
+
+void client_give_upstream(struct client *client)
+{
+    if (--client->upstreams)
+        quota_give(client->ingress->quotas, client->quota);
 }
 
 void client_review_identity(struct client *client)
@@ -225,6 +265,8 @@ static void end(struct client *client, void (*close_channel)(struct channel *))
         close_channel(client->channel);
     client->channel = NULL;
     deadline_stop(&client->deadline);
+    delist_newcomer(client);
+    budget_release(client);
     quota_give(client->ingress->quotas, client->quota);
     free(client->server_name);
     loop_free_later(client->ingress->loop, &client->link);

@@ -18,6 +18,7 @@ struct phase_events {
     void (*expire)(struct phase *phase);  /* the client's deadline has passed */
     void (*review)(struct phase *phase);  /* there is a new generation; may be NULL */
     void (*leave)(struct phase *phase);   /* release all but the phase's own memory; may be NULL */
+    size_t (*weigh)(struct phase *phase); /* the bytes that it holds in buffers; may be NULL */
 };
 
 /* The first member of each phase. */
@@ -37,11 +38,17 @@ struct client {
 
     /* Who it is. Until it is `identified`, `sandbox` is only a guess, or NULL. */
     const struct sandbox *sandbox;
-    struct quota *quota;
     struct tab *tab; /* see tab_of */
     struct address source;
     struct gate gate;
     bool has_source, identified, gave_token;
+
+    /* What it takes of its sandbox's share. */
+    struct quota *quota;
+    struct link newcomer;   /* listed while that is the share of the unidentified */
+    size_t upstreams;       /* the connections to origins that its requests occupy */
+    size_t weight, charged; /* see budget.h */
+    bool turned_away;       /* its sandbox had no room, so it still counts where it did before */
 
     /* Where it goes. Until it is `bound`, each request names its own, and this is the last one. */
     struct destination destination;
@@ -72,9 +79,14 @@ MUST_CHECK struct client *client_stand_in(const struct client *guest, bool limit
                                           struct trouble *limit);
 
 /* Settles who it is, given the password that it has sent. If that sandbox has no room for it,
- * `quota` is then NULL and `limit` says why. */
+ * it is `turned_away` and `limit` says why. */
 MUST_CHECK enum identity client_identify(struct client *client, struct slice token,
                                          struct trouble *limit);
+
+/* A connection has room for one to an origin. Each further one, which only HTTP/2 can ask for,
+ * counts as another connection of the sandbox. */
+MUST_CHECK bool client_take_upstream(struct client *client, struct trouble *limit);
+void client_give_upstream(struct client *client);
 
 /* Ends the current phase and begins a zeroed one of `size` bytes, which advances at the end of the
  * turn. When memory has run out it is NULL, and the client is gone. */

@@ -31,6 +31,9 @@ void exchange_let_go(struct exchange *self, const struct trouble *trouble)
     link_remove(&self->receipt.link);
     claim_cancel(&self->claim);
     stream_close(&self->upstream, trouble);
+    if (self->occupies)
+        client_give_upstream(self->client);
+    self->occupies = false;
     origin_release(self->origin);
     self->origin = NULL;
 }
@@ -362,4 +365,15 @@ void exchanges_review(struct ingress *ingress, bool secrets_changed)
     /* Reviewing one ends no other. */
     LIST_EACH (link, &ingress->exchanges)
         exchange_review(CONTAINER_OF(link, struct exchange, link), secrets_changed);
+}
+
+void exchanges_weigh(struct ingress *ingress)
+{
+    LIST_EACH (link, &ingress->exchanges) {
+        const struct exchange *self = CONTAINER_OF(link, struct exchange, link);
+        struct stream *origin = self->upstream.peer;
+        self->client->weight += arena_weight(&self->arena) + self->held.size +
+                                exchange_scrub_weight(self) +
+                                (origin ? origin->events->weigh(origin) : 0);
+    }
 }

@@ -14,3 +14,6 @@ void exchange_start(struct request *request, const struct destination *destinati
 
 /* Judges each open exchange under the generation now in force. */
 void exchanges_review(struct ingress *ingress, bool secrets_changed);
+
+/* Adds the memory that each open exchange holds to its client's `weight`. */
+void exchanges_weigh(struct ingress *ingress);

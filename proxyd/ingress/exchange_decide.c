@@ -110,8 +110,21 @@ static void deny_request(struct exchange *self, struct verdict verdict)
     refuse(self, &ruling);
 }
 
+/* For a request that dials a connection, or takes one that was idle. */
+static bool occupy(struct claim *claim, struct trouble *limit)
+{
+    struct exchange *self = CONTAINER_OF(claim, struct exchange, claim);
+    self->occupies = self->occupies || client_take_upstream(self->client, limit);
+    return self->occupies;
+}
+
 static bool join_upstream(struct exchange *self, struct upstream *upstream)
 {
+    struct trouble limit;
+    if (link_is_listed(&upstream->idle) && !occupy(&self->claim, &limit)) {
+        exchange_fail(self, &limit);
+        return false;
+    }
     struct stream *stream = upstream->codec->open_stream(upstream);
     if (!stream) {
         exchange_fail_for_memory(self);
@@ -136,6 +149,7 @@ static void on_claimed(struct claim *claim, struct upstream *upstream,
 static void dial(struct exchange *self)
 {
     self->claim.addresses = &self->addresses;
+    self->claim.may_dial = occupy;
     self->claim.done = on_claimed;
     claim_start(&self->claim, self->origin);
 }

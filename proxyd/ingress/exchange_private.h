@@ -31,6 +31,7 @@ struct exchange {
     bool admitted; /* its record has been made, with the credentials that it is to carry */
     bool allowed;  /* some record says so, and a failure needs one too */
     bool observed; /* only observe mode lets it through */
+    bool occupies; /* it counts in its client's `upstreams` */
     unsigned retries;
 
     /* The request's body, until it has been sent and, while it is small, until it is answered. */
@@ -80,6 +81,8 @@ MUST_CHECK bool exchange_scrub_resume(struct exchange *self);
 
 /* Whether the origin has sent all, and some of it is still to be decoded. */
 bool exchange_scrub_has_rest(const struct exchange *self);
+
+size_t exchange_scrub_weight(const struct exchange *self);
 
 /* Drops what is held back, and puts the count in `result`. */
 void exchange_scrub_stop(struct exchange *self);

@@ -356,3 +356,8 @@ void exchange_scrub_stop(struct exchange *self)
         buf_free(&self->decoding->pending);
     }
 }
+
+size_t exchange_scrub_weight(const struct exchange *self)
+{
+    return self->decoding ? self->decoding->pending.size : 0;
+}

@@ -31,7 +31,7 @@ static bool admit(const struct request *request)
     struct trouble limit;
     struct reply reply;
     enum identity identity = client_identify(client, token, &limit);
-    if (identity == IDENTITY_KNOWN && client->quota)
+    if (identity == IDENTITY_KNOWN && !client->turned_away)
         return true;
     if (identity == IDENTITY_KNOWN) {
         reply = reply_for_trouble(&limit);

@@ -78,6 +78,7 @@ static void on_head(struct stream *stream, const struct http_head *head)
     const struct h2_list list = h2_list_of(head, &arena);
     const nghttp2_data_provider body = h2_stream_provider(self);
     int result = NGHTTP2_ERR_NOMEM;
+    self->queued_heads += http_head_size(head);
     if (list.items && http_is_informational(head)) {
         result = nghttp2_submit_headers(session, NGHTTP2_FLAG_NONE, self->id, NULL, list.items,
                                         list.count, NULL);
@@ -176,10 +177,18 @@ static void leave(struct phase *phase)
     h2_wire_close(&((struct h2_guest *)phase)->wire, &trouble);
 }
 
+static size_t weigh(struct phase *phase)
+{
+    size_t weight = 0;
+    LIST_EACH (link, &((struct h2_guest *)phase)->wire.streams)
+        weight += h2_stream_weigh(&CONTAINER_OF(link, struct h2_stream, link)->stream);
+    return weight;
+}
+
 void h2_guest_start(struct client *client, request_handler *handler,
                     void (*review_connection)(struct client *client))
 {
-    static const struct phase_events phase_events = {advance, expire, review, leave};
+    static const struct phase_events phase_events = {advance, expire, review, leave, weigh};
     static const struct stream_events stream_events = {
         .head = on_head,
         .data = h2_stream_data,

@@ -59,6 +59,7 @@ void ingress_close(struct ingress *ingress)
         client->meter.end = "shutdown";
         client_reset(client);
     }
+    budget_close(ingress);
     meters_close(ingress);
     loop_settle(ingress->loop);
     tabs_close(ingress);

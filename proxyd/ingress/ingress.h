@@ -4,10 +4,12 @@
 #include "audit/record.h"
 #include "proxyd/control/generation.h"
 #include "proxyd/egress/egress.h"
+#include "proxyd/ingress/budget.h"
 #include "proxyd/ingress/gate.h"
 #include "proxyd/ingress/meter.h"
 #include "proxyd/ingress/names.h"
 #include "proxyd/ingress/quota.h"
+#include "proxyd/ingress/tally.h"
 #include "proxyd/net/flow.h"
 
 struct ingress {
@@ -27,6 +29,9 @@ struct ingress {
     struct leaf_cache *leaves;
 
     struct list clients, exchanges;
+    struct list newcomers; /* the clients that count as no sandbox; oldest first */
+    size_t newcomer_count;
+    struct budget budget;
     struct list source_fetches;
     struct meters meters;
     struct pipes pipes;
@@ -37,7 +42,7 @@ struct ingress {
     struct table tabs;        /* see tab.h */
     struct task flush;
     struct list awaiting_flush;
-    struct table tally;
+    struct tally tally;
     struct table approvals; /* see pending.h */
 };
 

@@ -1,5 +1,6 @@
 #include "proxyd/ingress/quota.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
@@ -9,6 +10,7 @@ struct quota {
     struct table_entry entry;
     char uid[UUID_SIZE];
     size_t connections;
+    atomic_size_t memory;
     int64_t second_ends; /* of the second in which `leaves` were minted */
     uint64_t leaves;
 };
@@ -26,19 +28,31 @@ static struct quota *find_or_add(struct quotas *quotas, const char *uid)
     return NULL;
 }
 
+/* Half of what the others leave: so several greedy sandboxes still leave room for a modest one. */
+static enum quota_result find_room(const struct quota_limits *limits, size_t all, size_t own)
+{
+    if (all >= limits->connections)
+        return QUOTA_ALL_FULL;
+    size_t most = limits->sandbox_connections ? limits->sandbox_connections
+                                              : max_size((limits->connections - all + own) / 2, 1);
+    return own < most ? QUOTA_TAKEN : QUOTA_SANDBOX_FULL;
+}
+
 enum quota_result quota_take(struct quotas *quotas, const char *uid,
                              const struct quota_limits *limits, struct quota **quota)
 {
     pthread_mutex_lock(&quotas->lock);
     struct quota *share = find_or_add(quotas, uid);
-    enum quota_result result = !share                                       ? QUOTA_NO_MEMORY
-                               : quotas->connections >= limits->connections ? QUOTA_ALL_FULL
-                               : share->connections >= limits->sandbox_connections
-                                   ? QUOTA_SANDBOX_FULL
-                                   : QUOTA_TAKEN;
+    struct quota *from = *quota;
+    size_t all = quotas->connections - (from != NULL);
+    enum quota_result result = !share          ? QUOTA_NO_MEMORY
+                               : share == from ? QUOTA_TAKEN
+                                               : find_room(limits, all, share->connections);
     if (result == QUOTA_TAKEN) {
+        if (from)
+            from->connections--;
         share->connections++;
-        quotas->connections++;
+        quotas->connections = all + 1;
         *quota = share;
     }
     pthread_mutex_unlock(&quotas->lock);
@@ -53,6 +67,11 @@ void quota_give(struct quotas *quotas, struct quota *quota)
     quota->connections--;
     quotas->connections--;
     pthread_mutex_unlock(&quotas->lock);
+}
+
+size_t quota_charge(struct quota *quota, size_t before, size_t after)
+{
+    return atomic_fetch_add(&quota->memory, after - before) + (after - before);
 }
 
 bool quota_take_leaf(struct quotas *quotas, struct quota *quota, uint64_t per_second, int64_t now)

@@ -1,4 +1,5 @@
-/* Limits that hold across all workers: connections in all and for each sandbox, and new leaves. */
+/* Limits that hold across all workers: connections in all, and each sandbox's connections, memory
+ * and new leaves. */
 #pragma once
 
 #include <pthread.h>
@@ -13,7 +14,9 @@ struct quotas {
 };
 
 struct quota_limits {
-    size_t connections, sandbox_connections;
+    size_t connections;
+    size_t sandbox_connections; /* 0 for half of what the others leave */
+    size_t newcomers;           /* unidentified clients that a worker always has room for */
 };
 
 /* One sandbox's share. */
@@ -26,12 +29,16 @@ enum quota_result {
     QUOTA_TAKEN,
 };
 
-/* Counts a connection. Clients that are not yet known to be a sandbox share the uid "". */
+/* Counts a connection. Clients that are not yet known to be a sandbox share the uid "".
+ * If `*quota` is set, the connection moves from there, or stays there if it is refused. */
 MUST_CHECK enum quota_result quota_take(struct quotas *quotas, const char *uid,
                                         const struct quota_limits *limits, struct quota **quota);
 
 /* Accepts NULL. */
 void quota_give(struct quotas *quotas, struct quota *quota);
+
+/* Changes a part of the sandbox's memory from `before` bytes to `after`, and returns the whole. */
+size_t quota_charge(struct quota *quota, size_t before, size_t after);
 
 /* Whether the sandbox may have another leaf minted now. */
 MUST_CHECK bool quota_take_leaf(struct quotas *quotas, struct quota *quota, uint64_t per_second,

@@ -177,7 +177,7 @@ static bool admit(struct client *client)
     if (!client->bound)
         record_denial(client, DENY_MALFORMED,
                       "it was not redirected; proxy variables should name listen.proxy");
-    return client->bound && client->quota;
+    return client->bound && !client->turned_away;
 }
 
 void redirect_start(struct client *client)

@@ -126,7 +126,7 @@ static void take_request(struct socks_guest *self, const struct socks_message *r
     struct client *client = self->phase.client;
     struct destination destination = {0};
     struct error err;
-    if (!client->quota)
+    if (client->turned_away)
         decline(self, SOCKS_FAILED);
     else if (request->code != SOCKS_CONNECT)
         refuse_malformed(self, COUNT_MALFORMED, SOCKS_BAD_COMMAND,

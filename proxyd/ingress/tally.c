@@ -14,9 +14,11 @@ struct tallied {
     char key[];
 };
 
-static struct tallied *add_row(struct table *tally, struct slice key, const struct log_row *row)
+static struct tallied *add_row(struct tally *tally, struct slice key, const struct log_row *row)
 {
-    struct tallied *added = tally->count < MOST_ROWS ? malloc(sizeof *added + key.len) : NULL;
+    bool room =
+        shares_take(&tally->shares, table_hash(slice_of(row->sandbox_uid)), MOST_ROWS, MOST_ROWS);
+    struct tallied *added = room ? malloc(sizeof *added + key.len) : NULL;
     if (!added)
         return NULL;
     memcpy(added->key, key.ptr, key.len);
@@ -26,13 +28,13 @@ static struct tallied *add_row(struct table *tally, struct slice key, const stru
     const char *next = added->key;
     for (size_t i = 0; i < COUNT_OF(strings); next += strlen(next) + 1)
         *strings[i++] = next;
-    if (table_add(tally, &added->entry, (struct slice){added->key, key.len}))
+    if (table_add(&tally->rows, &added->entry, (struct slice){added->key, key.len}))
         return added;
     free(added);
     return NULL;
 }
 
-bool tally_count(struct table *tally, const struct log_row *row)
+bool tally_count(struct tally *tally, const struct log_row *row)
 {
     const char *strings[] = {row->sandbox_uid, row->host, row->proxy_type, row->rule, row->reason};
     AUTO_BUF struct buf key = {0};
@@ -41,7 +43,7 @@ bool tally_count(struct table *tally, const struct log_row *row)
     buf_append_byte(&key, row->allowed ? 'a' : 'd');
     if (key.failed)
         return false;
-    struct table_entry *entry = table_find(tally, buf_slice(&key));
+    struct table_entry *entry = table_find(&tally->rows, buf_slice(&key));
     struct tallied *tallied =
         entry ? CONTAINER_OF(entry, struct tallied, entry) : add_row(tally, buf_slice(&key), row);
     if (!tallied)
@@ -51,11 +53,12 @@ bool tally_count(struct table *tally, const struct log_row *row)
     return true;
 }
 
-void tally_move(struct table *from, struct list *to)
+void tally_move(struct tally *from, struct list *to)
 {
-    TABLE_EACH (entry, from)
+    TABLE_EACH (entry, &from->rows)
         list_append(to, &entry->age);
-    table_free(from);
+    table_free(&from->rows);
+    from->shares = (struct shares){0};
 }
 
 bool tally_store(struct list *rows, struct control *control, struct error *err)

@@ -3,12 +3,18 @@
 
 #include "common/table.h"
 #include "proxyd/control/control.h"
+#include "proxyd/net/shares.h"
 
-/* Counts one decision; the row's count and first_seen are ignored. False if the table is full. */
-MUST_CHECK bool tally_count(struct table *tally, const struct log_row *row);
+struct tally {
+    struct table rows;
+    struct shares shares;
+};
+
+/* Counts one decision; the row's count and first_seen are ignored. False if it has no room. */
+MUST_CHECK bool tally_count(struct tally *tally, const struct log_row *row);
 
 /* Moves all of `from` into `to`, where equal rows may then stand twice. */
-void tally_move(struct table *from, struct list *to);
+void tally_move(struct tally *from, struct list *to);
 
 /* Gives the rows in the list to the store, and frees them. */
 MUST_CHECK bool tally_store(struct list *rows, struct control *control, struct error *err);

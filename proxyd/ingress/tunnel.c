@@ -189,9 +189,15 @@ static void leave(struct phase *phase)
         channel_reset(self->origin);
 }
 
+static size_t weigh(struct phase *phase)
+{
+    const struct channel *origin = ((struct tunnel *)phase)->origin;
+    return origin ? channel_weight(origin) : 0;
+}
+
 void tunnel_start(struct client *client, struct channel *origin, const struct address *address)
 {
-    static const struct phase_events events = {advance, expire, review, leave};
+    static const struct phase_events events = {advance, expire, review, leave, weigh};
     struct tunnel *self = client_enter(client, &events, sizeof *self);
     if (!self) {
         channel_close(origin);

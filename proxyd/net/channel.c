@@ -242,6 +242,13 @@ bool channel_is_flushed(struct channel *channel)
     return queued(channel) == 0;
 }
 
+size_t channel_weight(const struct channel *channel)
+{
+    const struct channel_tls *tls = channel->tls;
+    return (size_t)channel->in.size + channel->out.size +
+           (tls ? (size_t)tls->early.size + tls->staged.size : 0);
+}
+
 void channel_await_room(struct channel *channel)
 {
     ev_io_start(channel->loop->ev, &channel->writer);

@@ -76,6 +76,9 @@ bool channel_is_congested(struct channel *channel);
 /* Whether all that was queued has been sent. If not, a callback follows. */
 bool channel_is_flushed(struct channel *channel);
 
+/* The bytes of memory that its buffers hold. */
+size_t channel_weight(const struct channel *channel);
+
 /* For an owner that uses the socket itself: asks for a callback when it has room, and reports what
  * a read or a write found. */
 void channel_await_room(struct channel *channel);

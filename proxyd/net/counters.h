@@ -26,6 +26,8 @@
     X(LIMIT_CLIENT_HELLO, "limit_client_hello")                                                    \
     X(LIMIT_CONNECTIONS, "limit_connections")                                                      \
     X(LIMIT_SANDBOX_CONNECTIONS, "limit_sandbox_connections")                                      \
+    X(LIMIT_SANDBOX_MEMORY, "limit_sandbox_memory")                                                \
+    X(LIMIT_NEWCOMERS, "limit_unidentified")                                                       \
     X(LIMIT_H2_STREAMS, "limit_h2_streams")                                                        \
     X(LIMIT_H2_FRAMES, "limit_h2_frames")                                                          \
     X(LIMIT_LEAVES, "limit_leaves")                                                                \

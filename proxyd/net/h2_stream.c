@@ -72,6 +72,13 @@ void h2_stream_resume(struct stream *stream)
     }
 }
 
+size_t h2_stream_weigh(struct stream *stream)
+{
+    const struct h2_stream *self = h2_stream_of(stream);
+    return sizeof *self + self->queued_heads + self->out.size + arena_weight(&self->block.arena) +
+           arena_weight(&self->trailer_arena);
+}
+
 static void wake(struct h2_stream *self)
 {
     nghttp2_session_resume_data(self->wire->session, self->id);

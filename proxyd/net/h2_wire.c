@@ -177,6 +177,8 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         return 0;
     wire->active = true;
     credit(wire, type == NGHTTP2_DATA ? CREDIT_FOR_DATA : CREDIT_FOR_MESSAGE);
+    if (stream)
+        stream->queued_heads = 0;
     if (!stream || !(frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
         return 0;
     stream->end_written = true;

@@ -26,6 +26,7 @@ struct h2_stream {
     uint64_t received; /* since the window last grew */
 
     /* Going out */
+    size_t queued_heads; /* the bytes of responses' heads that wait inside nghttp2 */
     struct buf out;
     struct arena trailer_arena;
     struct h2_list trailers;
@@ -113,3 +114,4 @@ void h2_stream_reset_after_data(struct h2_stream *stream, uint32_t code);
 bool h2_stream_data(struct stream *stream, struct slice data);
 void h2_stream_end(struct stream *stream, const struct fields *trailers);
 void h2_stream_resume(struct stream *stream);
+size_t h2_stream_weigh(struct stream *stream);

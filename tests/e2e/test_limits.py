@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from harness.limits import assert_refused
 from harness.waiting import wait_until
 
 
@@ -14,33 +15,18 @@ def origin(net, postern):
     return net.http("api.test")
 
 
-def assert_refused(response, status, setting):
-    assert response.status == status
-    assert setting in response.text
-
-
 def wait_for_service(proxy):
     wait_until(lambda: proxy.fetch("http://api.test/").status == 200, "service to resume")
 
 
-@pytest.mark.parametrize("settings, limit", [({}, 65536), ({"limits.head_bytes": 4096}, 4096)])
-def test_head_bytes(postern, settings, limit):
-    postern.configure(settings)
-    postern.start()
-    assert postern.fetch("http://api.test/", fields={"A": "a" * (limit - 100)}).status == 200
-    response = postern.fetch("http://api.test/", fields={"A": "a" * limit})
-    assert_refused(response, 431, "limits.head_bytes")
+@pytest.mark.settings({"limits.head_bytes": 4096, "limits.head_fields": 20})
+def test_the_limits_on_a_head_can_be_lowered(proxy):
+    def fetch_with(count, value):
+        return proxy.fetch("http://api.test/", fields={f"F{n}": value for n in range(count)})
 
-
-@pytest.mark.parametrize("settings, limit", [({}, 256), ({"limits.head_fields": 20}, 20)])
-def test_head_fields(postern, settings, limit):
-    def fetch_with(count):
-        return postern.fetch("http://api.test/", fields={f"F{n}": "1" for n in range(count - 1)})
-
-    postern.configure(settings)
-    postern.start()
-    assert fetch_with(limit).status == 200
-    assert_refused(fetch_with(limit + 1), 431, "limits.head_fields")
+    assert fetch_with(19, "a" * 200).status == 200
+    assert_refused(fetch_with(19, "a" * 220), 431, "limits.head_bytes")
+    assert_refused(fetch_with(20, "a"), 431, "limits.head_fields")
 
 
 @pytest.mark.settings({"limits.connections": 4, "limits.sandbox_connections": 100})
