@@ -116,7 +116,8 @@ void dns_client_close(struct dns_client *client)
 {
     if (!client->ares)
         return;
-    ares_destroy(client->ares);
+    ares_channel ares = client->ares;
     client->ares = NULL;
+    ares_destroy(ares);
     deadline_stop(&client->retry);
 }

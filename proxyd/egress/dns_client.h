@@ -18,7 +18,8 @@ struct dns_client {
 MUST_CHECK int dns_client_open(struct dns_client *client, struct loop *loop,
                                const struct settings *settings);
 
-/* Queries that are pending get their callbacks, with ARES_EDESTRUCTION. */
+/* Queries that are pending get their callbacks, with `ares` already NULL. Their status does not
+ * tell: c-ares 1.18 reports success for a lookup of which one half has been answered. */
 void dns_client_close(struct dns_client *client);
 
 /* Call after starting a query. */

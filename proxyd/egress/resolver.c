@@ -155,7 +155,7 @@ static void on_records(void *context, int status, int timeouts, unsigned char *r
 {
     (void)timeouts;
     struct name *name = context;
-    if (status == ARES_EDESTRUCTION)
+    if (!name->resolver->client.ares) /* it is closing */
         return;
     if (status == ARES_SUCCESS)
         name->reply = (struct slice){(const char *)reply, (size_t)length};
@@ -166,8 +166,11 @@ static void on_answer(void *context, int status, int timeouts, struct ares_addri
 {
     (void)timeouts;
     struct name *name = context;
-    if (status == ARES_EDESTRUCTION)
+    if (!name->resolver->client.ares) {
+        if (info)
+            ares_freeaddrinfo(info);
         return;
+    }
     int64_t ttl = status == ARES_SUCCESS ? take_addresses(info, &name->addresses) : 0;
     if (info)
         ares_freeaddrinfo(info);

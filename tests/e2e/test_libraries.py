@@ -1,0 +1,72 @@
+"""Where c-ares and OpenSSL act unlike what one expects, or unlike their other versions."""
+
+import signal
+import socket
+import time
+
+import pytest
+
+from harness.dns import AAAA, TXT, Reply, make_query
+from harness.waiting import PATIENCE, wait_until
+
+X25519_SHARE = b"\x00\x1d\x00\x20"  # the group, and the length of its key
+
+
+def begin_request(proxy, host):
+    client = proxy.dial()
+    client.socket.sendall(f"GET http://{host}/ HTTP/1.1\r\nHost: {host}\r\n\r\n".encode())
+    return client.socket.makefile("rb")
+
+
+@pytest.mark.settings({"workers": 1})
+def test_half_an_answer_is_not_used_when_the_settings_change(net, proxy):
+    """As its channel is destroyed, c-ares 1.18 reports a lookup with any address as a success."""
+    origin = net.http("api.test")
+    net.http("later.test")
+    net.dns.add("api.test", "127.0.0.9", then=(origin.address,))
+    net.dns.silent.add(("api.test", AAAA))
+    proxy.allow("*.test")
+    response = begin_request(proxy, "api.test")
+    wait_until(lambda: net.dns.count("api.test", AAAA), "both questions")
+    assert proxy.fetch("http://later.test/").status == 200  # so the earlier reply has been read
+    net.dns.silent.clear()
+    proxy.configure({"timeouts.resolve": "9s"})
+    proxy.send_signal(signal.SIGHUP)
+    assert response.readline().startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.settings({"workers": 1})
+def test_a_server_that_has_been_quick_may_still_take_its_time(net, proxy):
+    """From 1.32 c-ares shortens its timeout to suit the answers that it has seen."""
+    proxy.allow("*.test")
+    for host in "a.test", "b.test", "c.test":
+        net.http(host)
+        assert proxy.fetch(f"http://{host}/").status == 200
+    net.http("slow.test")
+    net.dns.answering.clear()
+    response = begin_request(proxy, "slow.test")
+    time.sleep(1.2)
+    net.dns.answering.set()
+    assert response.readline().startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.settings({"listen.dns": ["127.0.0.1:53"]})
+def test_no_answer_is_kept_outside_our_bounded_cache(net, proxy):
+    """From 1.31 c-ares has a cache of its own, with no limit on its size."""
+    net.dns.add_record("api.test", TXT, b"\2hi")
+    proxy.allow("api.test")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
+        guest.settimeout(PATIENCE)
+        for _ in range(2):
+            guest.sendto(make_query("api.test", TXT), ("127.0.0.1", 53))
+            assert Reply(guest.recv(512)).data == [b"\2hi"]
+    assert net.dns.count("api.test", TXT) == 2
+
+
+def test_an_origin_without_the_hybrid_group_costs_no_second_hello(net, proxy):
+    """OpenSSL 3.5 sends a key share for the first group alone, unless others are marked."""
+    hellos = []
+    net.tcp("api.test", 443, lambda peer: hellos.append(peer.socket.recv(16384)))
+    proxy.allow_inspected("api.test")
+    assert proxy.fetch("https://api.test/").status == 502
+    assert X25519_SHARE in hellos[0]
