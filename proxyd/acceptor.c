@@ -87,8 +87,10 @@ static bool accept_one(struct listener *listener)
 
 static void on_readable(struct ev_loop *ev, ev_io *watcher, int events)
 {
-    (void)ev, (void)events;
+    (void)ev;
     struct listener *listener = CONTAINER_OF(watcher, struct listener, watcher);
+    if (events & EV_ERROR) /* epoll had no room for it, and libev has stopped the watcher */
+        deadline_set(&listener->backoff, BACKOFF);
     for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(listener); i++)
         continue;
 }

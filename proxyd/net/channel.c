@@ -60,9 +60,11 @@ static void receive(struct channel *channel)
 
 static void on_readable(struct ev_loop *ev, ev_io *watcher, int events)
 {
-    (void)ev, (void)events;
+    (void)ev;
     struct channel *channel = CONTAINER_OF(watcher, struct channel, reader);
-    if (channel->lent)
+    if (events & EV_ERROR) /* epoll has no room for the socket, and libev has given it up */
+        channel_fail_output(channel, ENOMEM);
+    else if (channel->lent)
         channel->readable = true;
     else if (channel->tls)
         channel_tls_read(channel, true);
@@ -132,9 +134,10 @@ static void finish_connecting(struct channel *channel)
 
 static void on_writable(struct ev_loop *ev, ev_io *watcher, int events)
 {
-    (void)events;
     struct channel *channel = CONTAINER_OF(watcher, struct channel, writer);
     ev_io_stop(ev, watcher);
+    if (events & EV_ERROR)
+        channel_fail_output(channel, ENOMEM);
     if (channel->establishing && !channel->tls)
         finish_connecting(channel);
     channel_poke(channel);
