@@ -166,6 +166,20 @@ static bool finish(const struct operation *operation, const struct call *call, s
     return !change->made || make_durable(operation, call, err);
 }
 
+/* SQLite blanks a deleted row only in its page's new copy. The old copies, in the log and in the
+ * store, would still give up a removed secret to whoever has the key. */
+static void erase_old_secrets(const struct call *call)
+{
+    struct change *change = call->change;
+    struct error err;
+    int64_t busy = false;
+    if (!change->made || (call->current && call->current->keyring == change->draft->keyring))
+        return;
+    if (!db_query_integer(call->db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &busy, &err) || busy)
+        log_warning("the store's files may still hold earlier secrets, encrypted: %s",
+                    busy ? "another program is using it" : err.message);
+}
+
 static void change_free(struct change *change)
 {
     generation_unref(change->draft);
@@ -190,6 +204,7 @@ json_t *change_run(const struct operation *operation, struct call *call, struct 
     call->change = &change;
     json_t *answer = operation->run(call, err);
     if (answer && finish(operation, call, err)) {
+        erase_old_secrets(call);
         json_put(answer, "changed", json_boolean(change.made));
         json_put(answer, "revision", json_integer((json_int_t)change.draft->revision));
         json_put(answer, "notes", json_incref(change.notes));

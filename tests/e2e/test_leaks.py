@@ -404,6 +404,7 @@ def drive_everything(net, postern, scrubbing):
     break_sources(drive)
     make_mistakes(drive)
     ask_everything(drive)
+    postern.deny("late.test")  # refills the store's log, which a change of secrets empties
     drive.look_at_processes()
     drive.look_at_files()
     postern.stop()

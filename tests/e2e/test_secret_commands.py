@@ -230,3 +230,17 @@ def test_a_systemd_credential_is_the_only_key(postern):
     del postern.environment["CREDENTIALS_DIRECTORY"]
     secret(postern, "set", "openai")
     assert listed(postern) == [("github", "global"), ("openai", "global")]
+
+
+@pytest.mark.parametrize("change", [("rm", "anthropic", "--force"), ("set", "anthropic")])
+def test_a_removed_or_replaced_value_leaves_the_home_at_once(proxy, change):
+    secret(proxy, "set", "anthropic")
+    with contextlib.closing(sqlite3.connect(proxy.home / "postern.db")) as db:
+        [(sealed,)] = db.execute("SELECT sealed FROM secrets")
+
+    def holders():
+        return [file for file in proxy.home.glob("postern.db*") if sealed in file.read_bytes()]
+
+    assert holders()
+    proxy.ctl("secret", *change, stdin="another-value-entirely\n")
+    assert not holders()
