@@ -1,13 +1,6 @@
 """Who runs each workload: first the one that is judged, then those it is held against."""
 
-import contextlib
-import http.client
-import json
-import socket
-
 from .peers import Peer, Postern, Squid
-from .process import Failure
-from .report import Json
 from .reverse import BulkHaproxy, BulkNginx, Haproxy, Nginx, haproxy_ports
 from .stage import GUEST_ADDRESSES, Stage
 from .workloads import IDLE_TUNNELS, Route, Workload
@@ -67,24 +60,11 @@ class ManySandboxes(Postern):
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
-        path = str(self.folder / "home/control.sock")
-        self.server.wait_for_socket(socket.AF_UNIX, path)
-        with contextlib.closing(http.client.HTTPConnection("postern")) as control:
-            control.sock = socket.socket(socket.AF_UNIX)
-            control.sock.connect(path)
-            for number in range(1, SANDBOXES + 1):
-                name, address = f"guest-{number}", str(GUEST_ADDRESSES[number])
-                _call(control, "sandboxes.add", {"name": name, "sources": [address]})
-                rule = {"decision": "allow", "resources": [f"{name}.test"], "sandbox": name}
-                _call(control, "rules.add", rule)
-
-
-def _call(control: http.client.HTTPConnection, operation: str, request: Json) -> None:
-    control.request("POST", f"/v1/operations/{operation}", json.dumps(request).encode())
-    response = control.getresponse()
-    answer = response.read().decode()
-    if response.status != 200:
-        raise Failure(f"{operation} failed: {answer}")
+        for number in range(1, SANDBOXES + 1):
+            name, address = f"guest-{number}", str(GUEST_ADDRESSES[number])
+            self.operate("sandboxes.add", {"name": name, "sources": [address]})
+            rule = {"decision": "allow", "resources": [f"{name}.test"], "sandbox": name}
+            self.operate("rules.add", rule)
 
 
 Lineup = dict[str, type[Peer]]

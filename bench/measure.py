@@ -24,7 +24,7 @@ class Load:
     def __init__(self, peer: Peer, workload: Workload, seconds: float) -> None:
         self._failure = Failure(f"{peer.name} failed at {workload.description}")
         self._process = subprocess.Popen(
-            pinned(peer.stage.load_core, _load_command(peer, workload, seconds)),
+            pinned(peer.stage.load_core, load_command(peer, workload, seconds)),
             env=peer.stage.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
         )
 
@@ -102,7 +102,7 @@ def _holding(peer: Peer, workload: Workload) -> Iterator[None]:
     peer.expect(workload.route, total["requests"], total["connections"])
 
 
-def _load_command(peer: Peer, workload: Workload, seconds: float) -> Command:
+def load_command(peer: Peer, workload: Workload, seconds: float) -> Command:
     route = workload.route
     body = peer.stage.body_file(workload.body_bytes, workload.body_kind)
     if route is Route.REDIRECTED:

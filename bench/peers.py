@@ -1,8 +1,11 @@
 """Who is measured. Each has one worker and logs every request; these two enforce an allow list."""
 
 import contextlib
+import http.client
+import json
 import os
 import shutil
+import socket
 import time
 from collections import Counter
 from pathlib import Path
@@ -10,6 +13,7 @@ from pathlib import Path
 from tests.e2e.harness.pki import Authority
 
 from .process import PATIENCE, Command, Failure, Server, output_of
+from .report import Json
 from .stage import ORIGIN_ADDRESS, ORIGIN_HOST, ORIGIN_PORTS, SECRET, SECRET_FIELD, Stage
 from .workloads import TLS_ROUTES, Route
 
@@ -59,6 +63,14 @@ class Peer:
         return output_of(command, self.stage.environment)
 
 
+class ControlConnection(http.client.HTTPConnection):
+    def __init__(self, path: Path) -> None:
+        super().__init__("postern")
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(PATIENCE)
+        self.sock.connect(str(path))
+
+
 # What is counted in the audit trail. Searching for bytes costs far less than parsing records.
 AUDIT_MARKS = {
     **{
@@ -76,15 +88,19 @@ class Postern(Peer):
     secret_flags: tuple[str, ...] = ()
     extra_settings: tuple[str, ...] = ()
 
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(stage)
+        self.server.wait_for_socket(socket.AF_UNIX, str(self.folder / "home/control.sock"))
+
     def prepare(self) -> Command:
         self._offsets: Counter[str] = Counter()
         self._due: Counter[str] = Counter()
-        self.version = self._control("version").strip()
+        self.version = self.policyctl("version").strip()
         self.ca_file = self.folder / "exported.crt"
-        self.ca_file.write_text(self._control("ca", "export"))
-        self._control("init", "balanced")
-        self._control("allow", "network", ORIGIN_HOST)
-        self._control(
+        self.ca_file.write_text(self.policyctl("ca", "export"))
+        self.policyctl("init", "balanced")
+        self.policyctl("allow", "network", ORIGIN_HOST)
+        self.policyctl(
             "secret", "set-custom",
             *(f"--host={ORIGIN_HOST}:{ORIGIN_PORTS[route]}" for route in TLS_ROUTES),
             "--header", SECRET_FIELD, "--format", "%s", "--value", SECRET, *self.secret_flags,
@@ -129,9 +145,18 @@ class Postern(Peer):
             file.unlink()
         return Counter({key: text.count(mark, 0, whole) for key, mark in AUDIT_MARKS.items()})
 
-    def _control(self, *arguments: str) -> str:
+    def policyctl(self, *arguments: str) -> str:
         program, home = self.stage.programs / "policyctl", self.folder / "home"
         return self.run(str(program), "--home", str(home), *arguments)
+
+    def operate(self, operation: str, request: Json) -> Json:
+        with contextlib.closing(ControlConnection(self.folder / "home/control.sock")) as control:
+            control.request("POST", f"/v1/operations/{operation}", json.dumps(request))
+            response = control.getresponse()
+            answer: Json = json.load(response)
+        if response.status != 200:
+            raise Failure(f"{operation} failed: {answer}")
+        return answer
 
 
 SQUID_MINTER = "/usr/lib/squid/security_file_certgen"

@@ -2,11 +2,12 @@
 
 import contextlib
 import ctypes
+import signal
 import socket
 import subprocess
 import time
 from pathlib import Path
-from typing import Mapping, Sequence, Union
+from typing import Mapping, Optional, Sequence, Union
 
 PATIENCE = 30  # seconds
 
@@ -63,6 +64,13 @@ class Server:
     def resident_memory(self) -> int:
         """The bytes that it and its helpers have resident now."""
         return sum(_memory(pid, "VmRSS") for pid in _family(self._process.pid))
+
+    def reload(self) -> None:
+        self._process.send_signal(signal.SIGHUP)
+
+    def exit_code(self) -> Optional[int]:
+        """None while it runs."""
+        return self._process.poll()
 
     def stop(self) -> None:
         self._process.terminate()

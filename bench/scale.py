@@ -5,12 +5,10 @@ import http.client
 import json
 import os
 import shutil
-import socket
 import statistics
 import sys
 import time
 import uuid
-from pathlib import Path
 from typing import Callable, Sequence, Union
 
 from .peers import Postern, Squid
@@ -70,13 +68,8 @@ class LoadedPostern(Postern):
         self.policyctl("apply", str(file))
         return self.command
 
-    def policyctl(self, *arguments: str) -> None:
-        self._control(*arguments)
-
-    def operate(self, operation: str, request: Json) -> None:
-        with contextlib.closing(ControlConnection(self.folder / "home/control.sock")) as control:
-            control.request("POST", f"/v1/operations/{operation}", json.dumps(request))
-            answer = json.load(control.getresponse())
+    def change(self, operation: str, request: Json) -> None:
+        answer = self.operate(operation, request)
         if not answer.get("changed"):
             raise Failure(f"{operation} changed nothing: {answer}")
 
@@ -101,14 +94,6 @@ class LoadedSquid(Squid):
             shutil.chown(self.folder, "proxy")
         self.command: Command = ["squid", "-N", "-n", f"start{os.getpid()}", "-f", config]
         return self.command
-
-
-class ControlConnection(http.client.HTTPConnection):
-    def __init__(self, path: Path) -> None:
-        super().__init__("postern")
-        self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(PATIENCE)
-        self.sock.connect(str(path))
 
 
 def _domain(number: int) -> str:
@@ -180,13 +165,13 @@ def describe_starts(results: list[Json]) -> list[str]:
 
 
 # Each takes a daemon and a name that it has not seen.
-CHANGES: dict[str, Callable[[LoadedPostern, str], None]] = {
+CHANGES: dict[str, Callable[[LoadedPostern, str], object]] = {
     "a rule, by policyctl": lambda to, name: to.policyctl("allow", "network", f"{name}.test"),
-    "a rule, on the socket": lambda to, name: to.operate(
+    "a rule, on the socket": lambda to, name: to.change(
         "rules.add", {"decision": "allow", "resources": [f"{name}.test"]}
     ),
     "a sandbox, by policyctl": lambda to, name: to.policyctl("sandbox", "add", name, "--token"),
-    "a sandbox, on the socket": lambda to, name: to.operate(
+    "a sandbox, on the socket": lambda to, name: to.change(
         "sandboxes.add", {"name": name, "token": True}
     ),
 }

@@ -76,7 +76,9 @@ http {{
 class Stage:
     """All that it starts or makes ends with `cleanup`."""
 
-    def __init__(self, cleanup: contextlib.ExitStack, programs: Path) -> None:
+    def __init__(
+        self, cleanup: contextlib.ExitStack, programs: Path, resolver: type[Resolver] = Resolver
+    ) -> None:
         cores = sorted(os.sched_getaffinity(0))
         if len(cores) < 2:
             raise Failure("two cores are needed: one for the proxy, one for the origin and load")
@@ -90,7 +92,7 @@ class Stage:
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
         self.folder.chmod(0o711)  # a peer may change to a user of its own
 
-        self._enter_network()
+        self._enter_network(resolver)
         self.ca = Authority(self.folder / "pki")
         openssl_config = self.folder / "openssl.cnf"
         openssl_config.write_text(OPENSSL_CONFIG)
@@ -107,6 +109,10 @@ class Stage:
 
     def proxy_cores(self, count: int) -> Cores:
         return ",".join(map(str, self._cores[-count:]))
+
+    def unpin(self) -> None:
+        """Lets this thread, and what it starts from now on, use every core."""
+        os.sched_setaffinity(0, self._cores)
 
     def log_file(self, name: str) -> Path:
         return self.folder / f"{name}.log"
@@ -135,11 +141,11 @@ class Stage:
         self._cleanup.callback(server.stop)
         return server
 
-    def _enter_network(self) -> None:
+    def _enter_network(self, resolver: type[Resolver]) -> None:
         namespace.enter_new_network()
         for name, value in KERNEL_SETTINGS.items():
             Path("/proc/sys/net/ipv4", name).write_text(value)
-        self.dns = Resolver()
+        self.dns = resolver()
         self._cleanup.callback(self.dns.close)
         self.dns.add(ORIGIN_HOST, ORIGIN_ADDRESS)
 
@@ -151,7 +157,7 @@ class Stage:
             plain_port=ORIGIN_PORTS[Route.PLAIN],
             tls_port=ORIGIN_PORTS[Route.INSPECTED],
             http2_port=ORIGIN_PORTS[Route.HTTP2],
-            pair=self.ca.issue([ORIGIN_HOST]),
+            pair=self.ca.issue([ORIGIN_HOST, f"*.{ORIGIN_HOST}"]),
             field=SECRET_FIELD.lower().replace("-", "_"),
             secret=SECRET,
         ))
