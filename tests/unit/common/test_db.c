@@ -1,6 +1,10 @@
 #include "tests/unit/common/support.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 #include "common/db.h"
+#include "common/file.h"
 
 static const char *const migrations[] = {
     "CREATE TABLE notes (body TEXT)",
@@ -103,11 +107,32 @@ static void test_a_callback_can_fail_a_query(void **state)
     db_close(db);
 }
 
+static void test_the_longest_path_opens_and_a_longer_one_names_the_limit(void **state)
+{
+    struct error err;
+    char path[PATH_MAX];
+    (void)state;
+    assert_non_null(getcwd(path, sizeof path));
+    for (size_t at = strlen(path), start = at; at < 504; at++)
+        path[at] = at < 490 && (at - start) % 100 == 0 ? '/' : 'a';
+    path[495] = '\0';
+    assert_ok(file_make_folders(path, &err), &err);
+    path[495] = '/';
+    path[504] = '\0';
+    sqlite3 *db = db_open(path, migrations, 1, &err);
+    assert_ok(db, &err);
+    db_close(db);
+    memcpy(path + 504, "a", sizeof "a");
+    assert_null(db_open(path, migrations, 1, &err));
+    assert_contains(err.message, "over 504 bytes");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(test_migrations_keep_the_data),
         SCRATCH_TEST(test_a_failed_migration_changes_nothing),
+        SCRATCH_TEST(test_the_longest_path_opens_and_a_longer_one_names_the_limit),
         SCRATCH_TEST(test_a_newer_or_damaged_store_is_refused),
         SCRATCH_TEST(test_transactions),
         SCRATCH_TEST(test_a_callback_can_fail_a_query),
