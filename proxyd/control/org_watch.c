@@ -86,15 +86,20 @@ static void *keep_syncing(void *context)
 static void *keep_time(void *context)
 {
     struct control *control = context;
-    int64_t handled = 0; /* which is also the moment of a policy that has yet to come */
-    int64_t not_before = 0;
+    int64_t handled = 0;
+    int64_t not_before = 0; /* monotonic */
     pthread_mutex_lock(&control->current_lock);
     while (!atomic_load(&control->sync_cancelled)) {
+        /* 0 is also the moment of a policy that has yet to come. */
         int64_t stale_at = control->current->org ? org_state_stale_at(control->current) : 0;
-        int64_t due = !stale_at || stale_at == handled ? NEVER : stale_at;
-        due = due < not_before ? not_before : due;
-        if (clock_wall() < due) {
-            await_news(control, CLOCK_REALTIME, due);
+        if (!stale_at || clock_wall() < stale_at) {
+            handled = 0;
+            await_news(control, CLOCK_REALTIME, stale_at ? stale_at : NEVER);
+            continue;
+        }
+        /* A clock that is set back revives the policy, which must then lapse again. */
+        if (stale_at == handled || clock_monotonic() < not_before) {
+            await_news(control, CLOCK_MONOTONIC, clock_monotonic() + FIRST_RETRY);
             continue;
         }
         pthread_mutex_unlock(&control->current_lock);
@@ -103,7 +108,7 @@ static void *keep_time(void *context)
             handled = stale_at;
         } else {
             log_error("connections outlive the organisation policy: %s", err.message);
-            not_before = clock_wall() + FIRST_RETRY;
+            not_before = clock_monotonic() + FIRST_RETRY;
         }
         pthread_mutex_lock(&control->current_lock);
     }

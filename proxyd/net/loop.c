@@ -1,6 +1,34 @@
 #include "proxyd/net/loop.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+
+#define RESERVE_SIZE (4 * MIB) /* never touched, so it takes only addresses */
+
+static _Atomic(void *) reserve;
+
+/* libev aborts if one of its arrays cannot grow, so memory is set aside for that moment. */
+static void *allocate_for_libev(void *old, long size)
+{
+    if (size == 0) {
+        free(old);
+        return NULL;
+    }
+    void *grown = realloc(old, (size_t)size);
+    if (!grown) {
+        free(atomic_exchange(&reserve, NULL));
+        return realloc(old, (size_t)size);
+    }
+    if (!reserve)
+        free(atomic_exchange(&reserve, malloc(RESERVE_SIZE)));
+    return grown;
+}
+
+static void install_allocator(void)
+{
+    ev_set_allocator(allocate_for_libev);
+}
 
 static void on_turn_start(struct ev_loop *ev, ev_check *watcher, int events)
 {
@@ -16,6 +44,8 @@ static void on_turn_end(struct ev_loop *ev, ev_prepare *watcher, int events)
 
 bool loop_open(struct loop *loop)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_allocator);
     *loop = (struct loop){
         .ev = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV | EVFLAG_NOSIGMASK | EVFLAG_NOTIMERFD),
         .now = clock_monotonic(),
