@@ -219,7 +219,8 @@ static void encrypt(struct channel *channel, struct slice bytes)
         return;
     if (SSL_write(channel->tls->ssl, bytes.ptr, (int)bytes.len) <= 0) {
         ERR_clear_error();
-        channel->write_failed = true;
+        /* The peer knows nothing of this, so waiting for it to answer or close would be in vain. */
+        channel_fail_output(channel, ENOMEM);
         channel_poke(channel);
     }
 }
