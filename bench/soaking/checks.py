@@ -77,7 +77,20 @@ def _records(course: Course) -> Finding:
         STEADY: course.mixed.due,
         BYSTANDER: Counter(dns_query=visits, network_egress=visits, http_request=visits),
     }
-    found: dict[str, Counter[str]] = {sandbox: Counter() for sandbox in due}
+    found = _count_decisions(course)
+    # A request that is still unsent when secrets change is judged, and recorded, again.
+    again = max(0, found[STEADY]["http_request"] - due[STEADY]["http_request"])
+    found[STEADY]["http_request"] -= again
+    if found != due:
+        return False, f"{found} where {due} was due"
+    total = sum(sum(each.values()) for each in due.values())
+    return True, f"the {total:,} that were due, and {again:,} for requests judged again"
+
+
+def _count_decisions(course: Course) -> dict[str, Counter[str]]:
+    """Each of the bystander's requests has a host of its own, and counts once."""
+    found: dict[str, Counter[str]] = {STEADY: Counter(), BYSTANDER: Counter()}
+    visited = set()
     for file in course.audit_files():
         with file.open("rb") as lines:
             for record in map(json.loads, lines):
@@ -85,9 +98,10 @@ def _records(course: Course) -> Finding:
                     allowed = record["decision"] == "AUDIT_DECISION_ALLOW"
                     kind = record["action_type"] if allowed else "denial"
                     found[record["sandbox"]][kind] += record.get("count", 1)
-    if found != due:
-        return False, f"{found} where {due} was due"
-    return True, f"exactly the {sum(sum(each.values()) for each in due.values()):,} that were due"
+                    if (record["sandbox"], kind) == (BYSTANDER, "http_request"):
+                        visited.add(record["resource_id"])
+    found[BYSTANDER]["http_request"] = len(visited)
+    return found
 
 
 CHECKS: dict[str, Callable[[Course], Finding]] = {

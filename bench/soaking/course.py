@@ -27,6 +27,7 @@ from .upsets import Changes, Faults
 ROUND_SECONDS = 120  # at most. The phases take turns, so that a drifting machine treats them alike
 PROGRESS_SECONDS = 60
 CACHE_FILL = 9000  # names: more than two workers cache, of leaves or of addresses
+POOL_FILL = 1100  # visits: more origins than two workers keep TLS sessions for
 FILL_SECONDS = 60  # a shorter run adds too little to the caches to need them full
 MIB = 2**20
 
@@ -58,6 +59,7 @@ class Course:
         self.outcomes = {phase.name: Outcome() for phase in PHASES}
         self.levels: list[Level] = []  # at rest, before and after
         self.progress: list[Json] = []
+        self._body_file = stage.body_file(1024)
         self._chance = random.Random(seed)
         self._started = time.monotonic()
         self._processes = cleanup.enter_context(
@@ -83,11 +85,10 @@ class Course:
 
     def _fill_caches(self) -> None:
         self.daemon.limit_leaves(CACHE_FILL)
-        for half in [
-            self._processes.submit(fairness.fill_caches, self.daemon.ca_file, CACHE_FILL // 2)
-            for _ in range(2)
-        ]:
-            half.result()
+        submit, ca_file = self._processes.submit, self.daemon.ca_file
+        visits = submit(fairness.visit, ca_file, self._body_file, math.inf, POOL_FILL)
+        submit(fairness.fill_caches, ca_file, CACHE_FILL).result()
+        self.tally.add(visits.result()[0])
         self.daemon.limit_leaves(LEAVES_PER_SECOND)
         self._note("caches filled", self.daemon.level())
 
@@ -116,10 +117,9 @@ class Course:
     def _turn(self, phase: Phase, seconds: float, outcome: Outcome) -> None:
         if (code := self.daemon.server.exit_code()) is not None:
             raise Failure(f"proxyd ended with {code}")
-        ca_file, body_file = self.daemon.ca_file, self.daemon.stage.body_file(1024)
-        before = self.daemon.counters()
+        ca_file, before = self.daemon.ca_file, self.daemon.counters()
         rogue = self._processes.submit(fairness.misbehave, phase.name, ca_file, seconds)
-        visits = self._processes.submit(fairness.visit, ca_file, body_file, seconds)
+        visits = self._processes.submit(fairness.visit, ca_file, self._body_file, seconds)
         self.tally.attempt("rogue's turn", lambda: outcome.rogue.update(rogue.result()))
         tally, milliseconds = visits.result()
         self.tally.add(tally)

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from itertools import count, islice
 from pathlib import Path
-from typing import Callable, Iterable, Iterator, NamedTuple
+from typing import Callable, Iterable, Iterator, NamedTuple, Optional
 
 from tests.e2e.harness.dns import SERVFAIL, Reply, make_query
 
@@ -35,7 +35,9 @@ def _labels() -> Iterator[str]:
     return (f"n{number:016x}" for number in count(time.monotonic_ns()))
 
 
-def visit(ca_file: Path, body_file: Path, seconds: float) -> tuple[Tally, list[float]]:
+def visit(
+    ca_file: Path, body_file: Path, seconds: float, most: Optional[int] = None
+) -> tuple[Tally, list[float]]:
     """A new name needs all that a rogue could use up: a lookup, a connection and a leaf."""
     guest, body, labels = Guest(ADDRESSES[BYSTANDER], ca_file), body_file.read_bytes(), _labels()
 
@@ -47,7 +49,7 @@ def visit(ca_file: Path, body_file: Path, seconds: float) -> tuple[Tally, list[f
         require("the answer", answer, (200, body))
 
     tally, milliseconds = Tally(), []
-    for _ in paced(VISITS_PER_SECOND, seconds):
+    for _ in islice(paced(VISITS_PER_SECOND, seconds), most):
         start = time.perf_counter()
         if tally.attempt(VISIT, step):
             milliseconds.append((time.perf_counter() - start) * 1000)
