@@ -17,7 +17,7 @@ from ..process import Failure
 from ..report import Json
 from ..stage import Stage
 from . import fairness
-from .daemon import LEAVES_PER_SECOND, Daemon, Level
+from .daemon import LEAVES_PER_SECOND, SANDBOX_CONNECTIONS, Daemon, Level
 from .fairness import PHASES, Phase
 from .mixed import Mixed
 from .origins import PORT, TRAP_PORT, Origin, Zones
@@ -127,7 +127,8 @@ class Course:
         outcome.failed += sum(tally.failed.values())
         if phase.counter:
             outcome.limit_reached += self.daemon.counters()[phase.counter] - before[phase.counter]
-        time.sleep(0.1)  # for the rogue's connections to close, or its next turn would find no room
+        time.sleep(phase.settling_seconds)
+        self.daemon.await_at_most(open_connections=SANDBOX_CONNECTIONS // 5)
 
     def _rest(self) -> None:
         self.levels.append(self.daemon.level_at_rest())

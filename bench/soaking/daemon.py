@@ -74,18 +74,20 @@ class Daemon(Postern):
         return Level(int(self._metrics()["process_open_fds"]), self.server.resident_memory())
 
     def level_at_rest(self) -> Level:
-        gauges = ("open_connections", "pool_idle_connections", "pool_busy_connections")
+        self.await_at_most(open_connections=0, pool_idle_connections=0, pool_busy_connections=0)
+        time.sleep(STORING_SECONDS)
+        return self.level()
+
+    def await_at_most(self, **gauges: int) -> None:
         deadline = time.monotonic() + PATIENCE
         while True:
             metrics = self._metrics()
-            left = {name: metrics[f"postern_{name}"] for name in gauges}
-            if not any(left.values()):
-                break
+            found = {name: metrics[f"postern_{name}"] for name in gauges}
+            if all(found[name] <= most for name, most in gauges.items()):
+                return
             if time.monotonic() > deadline:
-                raise Failure(f"proxyd did not come to rest: {left}")
-            time.sleep(0.2)
-        time.sleep(STORING_SECONDS)
-        return self.level()
+                raise Failure(f"proxyd did not settle: {found}")
+            time.sleep(0.1)
 
     def _metrics(self) -> dict[str, float]:
         with contextlib.closing(http.client.HTTPConnection(*METRICS, timeout=PATIENCE)) as server:

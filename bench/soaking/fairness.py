@@ -65,6 +65,7 @@ def _hold_connections(guest: Guest, seconds: float) -> Counts:
             with contextlib.suppress(ConnectionError):
                 status = connect(connection, f"{ORIGIN_HOST}:{ORIGIN_PORTS[Route.TUNNEL]}")
             if status == 200:
+                connection.sendall(request_head("HEAD", "/1", ORIGIN_HOST))  # so that it is kept
                 held.enter_context(connection)
                 counts["held"] += 1
             else:
@@ -130,10 +131,16 @@ def _ask_for_leaves(guest: Guest, pace: Iterator[object]) -> Counts:
     for _ in pace:
         batch = {label: f"{label}.{ORIGIN_HOST}:{TLS_PORT}" for label in islice(labels, BATCH)}
         with _sending(guest, (request_head("CONNECT", to, to) for to in batch.values())) as sent:
+            opened = []
             for label, connection in zip(batch, sent):
-                require("CONNECT", read_status(connection), 200)
-                connection.sendall(hello.replace(first.encode(), label.encode()))
-            counts.update("leaves" if _gets_leaf(each) else "refused" for each in sent)
+                status = read_status(connection)
+                require("CONNECT", status, 200, 503)  # its flood's lookups may still be waiting
+                if status == 200:
+                    connection.sendall(hello.replace(first.encode(), label.encode()))
+                    opened.append(connection)
+                else:
+                    counts["tunnels refused"] += 1
+            counts.update("leaves" if _gets_leaf(each) else "refused" for each in opened)
     return counts
 
 
@@ -171,6 +178,7 @@ class Phase(NamedTuple):
     misbehave: Callable[[Guest, float], Counts]
     counter: str = ""  # of the limit that the rogue must reach
     least_seconds: float = 1  # in which it can
+    settling_seconds: float = 0  # until what it left no longer counts against the rogue
 
 
 CALM = Phase("calm", lambda guest, seconds: Counter())
@@ -178,7 +186,7 @@ PHASES = (
     CALM,
     Phase("opens connections", _hold_connections, "limit_sandbox_connections", 2),
     Phase("sends slowly", _send_slowly, "timeout_head", TIMEOUT + 1),
-    Phase("floods DNS", _flood_dns, "limit_dns_queries", 2),
+    Phase("floods DNS", _flood_dns, "limit_dns_queries", 2, TIMEOUT + 0.5),
     Phase("asks for leaves", lambda guest, seconds: _ask_for_leaves(guest, paced(3, seconds)),
           "limit_leaves"),
     Phase("is denied", _be_denied, "limit_audit_denials"),
