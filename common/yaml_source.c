@@ -133,14 +133,15 @@ static bool check_directives(const struct yaml_source *source, struct error *err
 {
     size_t count = 0;
     size_t found;
-    for (struct slice rest = source->text; (found = slice_find(rest, SLICE("%TAG"))) != SIZE_MAX;) {
+    struct slice rest = slice_trim(source->text); /* or each turn would trim the end again */
+    while ((found = slice_find(rest, SLICE("%TAG"))) != SIZE_MAX) {
         rest = slice_skip(rest, found + strlen("%TAG"));
         count += slice_starts_with(slice_trim(rest), SLICE("!"));
         if (count > MOST_TAG_DIRECTIVES)
-            return FAIL_INVALID(err, "%s:%zu: more than %d %%TAG directives; remove them",
-                                source->name,
-                                line_after(slice_head(source->text, source->text.len - rest.len)),
-                                MOST_TAG_DIRECTIVES);
+            return FAIL_INVALID(
+                err, "%s:%zu: more than %d %%TAG directives; remove them", source->name,
+                line_after(slice_head(source->text, (size_t)(rest.ptr - source->text.ptr))),
+                MOST_TAG_DIRECTIVES);
     }
     return true;
 }

@@ -14,12 +14,15 @@ enum {
     NAME_LIMIT = 128,
     PROFILE_LIMIT = 63,
     POLICY_LIMIT = 1000,
+    MENTION_LIMIT = 4096, /* of profiles, by all policies together */
+    COPY_LIMIT = 4000000,
 };
 
 struct reader {
     struct yaml_document yaml;
     struct org_document *document;
     size_t line; /* of what is being read; 0 for the document as a whole */
+    size_t mentions, copies;
 };
 
 static bool is_word(struct slice text, size_t limit)
@@ -110,6 +113,24 @@ static bool read_profiles(struct org_policy *policy, const json_t *profiles, str
     return true;
 }
 
+/* A policy is compiled anew for each of its profiles, so a short text could cost without end. */
+static bool check_cost(struct reader *reader, const struct org_policy *policy, struct error *err)
+{
+    reader->mentions += policy->profile_count;
+    if (reader->mentions > MENTION_LIMIT)
+        return FAIL_INVALID(err, "the policies name profiles more than %d times; merge some",
+                            MENTION_LIMIT);
+    for (size_t i = 0; i < policy->rule_count && reader->copies <= COPY_LIMIT; i++) {
+        const struct rule *rule = policy->rules[i];
+        reader->copies += policy->profile_count * (rule->resources.count + rule->paths.count);
+    }
+    return reader->copies <= COPY_LIMIT ||
+           FAIL_INVALID(err,
+                        "counted once for each profile, the policies have more than %d resources "
+                        "and paths; leave 'profiles' out of a long one, or merge profiles",
+                        COPY_LIMIT);
+}
+
 static bool read_policy(struct reader *reader, const json_t *object, struct error *err)
 {
     struct org_document *document = reader->document;
@@ -136,7 +157,8 @@ static bool read_policy(struct reader *reader, const json_t *object, struct erro
                             SHOWN(slice_of(name)));
     return (read_profiles(policy, profiles, err) &&
             (!allowlist || org_allowlist_entries(allowlist, &rules, err)) &&
-            read_rules(reader, policy, rules, allowlist != NULL, err)) ||
+            read_rules(reader, policy, rules, allowlist != NULL, err) &&
+            check_cost(reader, policy, err)) ||
            FAIL_PREFIX(err, "policy '%s'", SHOWN(slice_of(name)));
 }
 

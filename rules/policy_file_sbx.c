@@ -5,6 +5,10 @@
 
 #define LISTING "give the output of `sbx policy ls --wide --json`"
 
+enum {
+    SHARED_TERM_LIMIT = 64,
+};
+
 struct import {
     struct policy_file *file;
     size_t left_out;
@@ -73,10 +77,16 @@ static json_t *copy_terms(const json_t *entry)
     return definition;
 }
 
-/* Each target pairs one host with one path, so each becomes a rule. */
+/* Each target pairs one host with one path, so each becomes a rule, with a copy of the rest. */
 static bool add_targets(struct policy_file *file, const struct yaml_document *definition,
                         const json_t *targets, size_t line, struct error *err)
 {
+    size_t shared = json_array_size(json_object_get(definition->root, "methods")) +
+                    json_array_size(json_object_get(definition->root, "protocols"));
+    if (shared > SHARED_TERM_LIMIT)
+        return FAIL_INVALID(err,
+                            "%s:%zu: this entry has more than %d methods and actions; split it",
+                            file->path, line, SHARED_TERM_LIMIT);
     for (size_t i = 0; i < json_array_size(targets); i++) {
         const char *host, *path;
         if (json_unpack(json_array_get(targets, i), "{ssss}", "host", &host, "path", &path) != 0)
