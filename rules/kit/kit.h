@@ -11,8 +11,8 @@
 
 #include "common/json.h"
 
-#define KIT_SIZE_LIMIT MIB   /* of the text, also with its aliases or args written out */
-#define KIT_ENTRY_LIMIT 4096 /* hosts, methods, paths and credentials together */
+#define KIT_SIZE_LIMIT (512 * KIB) /* of the text, also with its aliases or args written out */
+#define KIT_ENTRY_LIMIT 4096       /* hosts, methods, paths and credentials together */
 
 #define KIT_INSTALL "install"
 #define KIT_RUNTIME "runtime"

@@ -276,7 +276,7 @@ def test_rows_of_the_log(proxy):
 
 @pytest.mark.parametrize("command, text, limit", [
     pytest.param(["apply"], POLICY, 128 * MIB, marks=pytest.mark.full, id="policy"),
-    pytest.param(["kit", "validate"], KIT, MIB, id="kit"),
+    pytest.param(["kit", "validate"], KIT, 512 * KIB, id="kit"),
 ])
 def test_the_size_of_a_file(postern, tmp_path, monkeypatch, command, text, limit):
     monkeypatch.setattr("harness.postern.PATIENCE", 120)  # for reading all of it under ASan
