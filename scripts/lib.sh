@@ -6,8 +6,6 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 PYTHON=/usr/bin/python3
 RELEASE_BUILD=$ROOT/build
 TEST_BUILD=$ROOT/build-test
-SANITIZED_BUILD=$TEST_BUILD
-SANITIZERS=address,undefined
 export PYTHON
 
 say() {
@@ -117,7 +115,7 @@ build() {
 
 # With POSTERN_WERROR=ON in the environment, as in CI, a compiler warning fails a build.
 configure_tests() {
-    configure "$SANITIZED_BUILD" -DPOSTERN_TESTS=ON -DPOSTERN_SANITIZE="$SANITIZERS" \
+    configure "$TEST_BUILD" -DPOSTERN_TESTS=ON -DPOSTERN_SANITIZE=address,undefined \
         -DPOSTERN_WERROR="${POSTERN_WERROR:-OFF}"
 }
 
@@ -130,5 +128,5 @@ build_release() {
 # Leaves the sanitized programs in build-test/bin, and the unit tests ready for ctest.
 build_tests() {
     configure_tests
-    build "$SANITIZED_BUILD"
+    build "$TEST_BUILD"
 }

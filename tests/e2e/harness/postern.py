@@ -126,9 +126,14 @@ class Postern:
         return Path(f"/proc/{self._daemon.pid}")
 
     def peak_memory(self) -> int:
-        """The most bytes that the daemon has had resident."""
+        """The most bytes that the daemon has had resident, less ThreadSanitizer's shadow."""
         status = (self.process / "status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        return peak // 5 if self.has_thread_sanitizer else peak
+
+    @cached_property
+    def has_thread_sanitizer(self) -> bool:
+        return b"__tsan_init" in (self._programs / "proxyd").read_bytes()
 
     @contextlib.contextmanager
     def file_size_limit(self, size: int) -> Iterator[None]:
