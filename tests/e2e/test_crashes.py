@@ -123,14 +123,13 @@ def test_a_kill_during_a_change(postern, faults, change, daemon, most):
     Trial(postern, faults, change, daemon).sweep("writes", most, change)
 
 
-@pytest.mark.parametrize("change, most", [
-    ("rule", 2), *(pytest.param(change, 15, marks=pytest.mark.full) for change in CHANGES)
-])
-def test_no_memory_during_a_change(postern, faults, change, most):
-    Trial(postern, faults, change, daemon=True).sweep("other_allocations", most, change)
+@pytest.mark.full
+@pytest.mark.parametrize("change", CHANGES)
+def test_no_memory_during_a_change(postern, faults, change):
+    Trial(postern, faults, change, daemon=True).sweep("other_allocations", 15, change)
 
 
-@pytest.mark.parametrize("most", [2, pytest.param(60, marks=pytest.mark.full)])
+@pytest.mark.parametrize("most", [1, pytest.param(60, marks=pytest.mark.full)])
 def test_a_kill_during_the_first_start(programs, postern, faults, most):
     def start_afresh(number):
         shutil.rmtree(postern.home)

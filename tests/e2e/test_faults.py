@@ -140,7 +140,10 @@ def test_everything_resumes_once_there_are_descriptors(programs, net, proxy):
 
 def try_tunnel(proxy, host):
     client = proxy.dial()
-    served = client.connect(f"{host}:7").status == 200 and carries(client)
+    if client.connect(f"{host}:7").status != 200:
+        return False
+    client.send(b"\0")  # not HTTP, so a denial is a reset
+    served = client.read_some() == b"\0"
     client.drop()
     return served
 
@@ -185,7 +188,7 @@ WAYS_IN = {
     "listen.dns": ["127.0.0.1:5353"], "timeouts.resolve": "1s", "limits.leaves_per_second": 10000,
 })
 @pytest.mark.parametrize("way, step", [
-    ("http", 1), ("tunnel", 1), ("dns", 1),
+    ("http", 1), ("tunnel", 1), pytest.param("dns", 1, marks=pytest.mark.full),
     *(pytest.param(way, 7, marks=pytest.mark.full) for way in ("https", "http2")),
 ])
 def test_no_memory_costs_a_guest_its_request_and_no_more(net, postern, faults, way, step):

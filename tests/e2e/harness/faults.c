@@ -1,5 +1,5 @@
-/* Preloaded into the programs under test, to fail an allocation, kill at a write or move the wall
- * clock. Its orders are in a file that faults.py maps too. */
+/* Preloaded into the programs under test, to fail an allocation or a socket, kill at a write or
+ * move the wall clock. Its orders are in a file that faults.py maps too. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <time.h>
@@ -29,9 +30,10 @@
 #define GLANCE_NANOSECONDS 20000000
 #define NANOSECONDS 1000000000
 
-/* Each of the first three counts down, and its fault comes as it reaches zero. */
+/* Each but the last counts down, and its fault comes as it reaches zero. */
 static struct orders {
     _Atomic int64_t worker_allocations, other_allocations, writes;
+    _Atomic int64_t accepts, listener_watches, connection_watches;
     _Atomic int64_t clock_seconds;
 } no_orders, *orders = &no_orders;
 
@@ -97,6 +99,26 @@ char *strdup(const char *text)
     size_t size = strlen(text) + 1;
     char *copy = malloc(size);
     return copy ? memcpy(copy, text, size) : NULL;
+}
+
+/* Sockets */
+
+int accept4(int fd, __SOCKADDR_ARG peer, socklen_t *size, int flags)
+{
+    if (!is_worker || !is_due(&orders->accepts))
+        return REAL(accept4)(fd, peer, size, flags);
+    errno = EHOSTUNREACH;
+    return -1;
+}
+
+int epoll_ctl(int poller, int operation, int fd, struct epoll_event *event)
+{
+    int listens;
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) != 0 ||
+        !is_due(listens ? &orders->listener_watches : &orders->connection_watches))
+        return REAL(epoll_ctl)(poller, operation, fd, event);
+    errno = ENOSPC;
+    return -1;
 }
 
 /* Writes. A kill can leave no state on disk but those between two of these calls. */
