@@ -34,6 +34,14 @@ struct ruleset {
     struct nftnl_rule *rule; /* the unfinished one, or NULL */
 };
 
+/* For the calls that allocate. What libnftnl could not copy it leaves out of the message, and the
+ * kernel takes the removal of a table with no name to mean every table of the family. */
+static void require(int result)
+{
+    const void *made = xcheck(result == 0 ? &result : NULL);
+    (void)made;
+}
+
 /* The batch */
 
 static struct nlmsghdr *begin_message(struct ruleset *set, uint16_t type, uint16_t flags)
@@ -44,13 +52,13 @@ static struct nlmsghdr *begin_message(struct ruleset *set, uint16_t type, uint16
 
 static void end_message(struct ruleset *set)
 {
-    set->batch = xcheck(nftnl_batch_update(set->batch) == 0 ? set->batch : NULL);
+    require(nftnl_batch_update(set->batch));
 }
 
 static void put_table(struct ruleset *set, uint16_t type, uint16_t flags)
 {
     struct nftnl_table *table = xcheck(nftnl_table_alloc());
-    nftnl_table_set_str(table, NFTNL_TABLE_NAME, FIREWALL_TABLE);
+    require(nftnl_table_set_str(table, NFTNL_TABLE_NAME, FIREWALL_TABLE));
     nftnl_table_nlmsg_build_payload(begin_message(set, type, flags), table);
     nftnl_table_free(table);
     end_message(set);
@@ -102,8 +110,8 @@ static void put_chain(struct ruleset *set, const char *name, struct nftnl_chain 
         put_table(set, NFT_MSG_NEWTABLE, NLM_F_CREATE);
     }
     set->chain = name;
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, FIREWALL_TABLE);
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
+    require(nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, FIREWALL_TABLE));
+    require(nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name));
     nftnl_chain_nlmsg_build_payload(begin_message(set, NFT_MSG_NEWCHAIN, NLM_F_CREATE), chain);
     nftnl_chain_free(chain);
     end_message(set);
@@ -118,7 +126,7 @@ void ruleset_hook(struct ruleset *set, const char *name, const char *type, unsig
                   int priority)
 {
     struct nftnl_chain *chain = xcheck(nftnl_chain_alloc());
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type);
+    require(nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type));
     nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
     nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
     put_chain(set, name, chain);
@@ -327,15 +335,15 @@ void rule_note(struct ruleset *set, const char *format, ...)
     va_end(arguments);
     struct nftnl_udata_buf *data = xcheck(nftnl_udata_buf_alloc(NFT_USERDATA_MAXLEN));
     nftnl_udata_put_strz(data, NFTNL_UDATA_RULE_COMMENT, note);
-    nftnl_rule_set_data(current_rule(set), NFTNL_RULE_USERDATA, nftnl_udata_buf_data(data),
-                        nftnl_udata_buf_len(data));
+    require(nftnl_rule_set_data(current_rule(set), NFTNL_RULE_USERDATA, nftnl_udata_buf_data(data),
+                                nftnl_udata_buf_len(data)));
     nftnl_udata_buf_free(data);
 }
 
 static void end_rule(struct ruleset *set)
 {
-    nftnl_rule_set_str(set->rule, NFTNL_RULE_TABLE, FIREWALL_TABLE);
-    nftnl_rule_set_str(set->rule, NFTNL_RULE_CHAIN, set->chain);
+    require(nftnl_rule_set_str(set->rule, NFTNL_RULE_TABLE, FIREWALL_TABLE));
+    require(nftnl_rule_set_str(set->rule, NFTNL_RULE_CHAIN, set->chain));
     nftnl_rule_nlmsg_build_payload(begin_message(set, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND),
                                    set->rule);
     nftnl_rule_free(set->rule);
@@ -349,7 +357,7 @@ static void end_with_verdict(struct ruleset *set, int verdict, const char *chain
     nftnl_expr_set_u32(immediate, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
     nftnl_expr_set_u32(immediate, NFTNL_EXPR_IMM_VERDICT, (uint32_t)verdict);
     if (chain)
-        nftnl_expr_set_str(immediate, NFTNL_EXPR_IMM_CHAIN, chain);
+        require(nftnl_expr_set_str(immediate, NFTNL_EXPR_IMM_CHAIN, chain));
     end_rule(set);
 }
 
