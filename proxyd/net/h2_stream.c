@@ -40,7 +40,7 @@ void h2_stream_free(struct h2_stream *stream)
 static void give_window(struct h2_stream *self, size_t count)
 {
     struct h2_wire *wire = self->wire;
-    nghttp2_session_consume_stream(wire->session, self->id, count);
+    h2_wire_check(wire, nghttp2_session_consume_stream(wire->session, self->id, count));
     self->received += count;
     if (self->received < 2 * (uint64_t)self->window || self->window > LARGEST_WINDOW / 2 ||
         self->window > wire->growth_left)
@@ -48,8 +48,8 @@ static void give_window(struct h2_stream *self, size_t count)
     wire->growth_left -= self->window;
     self->window *= 2;
     self->received = 0;
-    nghttp2_session_set_local_window_size(wire->session, NGHTTP2_FLAG_NONE, self->id,
-                                          (int32_t)self->window);
+    h2_wire_check(wire, nghttp2_session_set_local_window_size(wire->session, NGHTTP2_FLAG_NONE,
+                                                              self->id, (int32_t)self->window));
 }
 
 void h2_stream_receive(struct h2_stream *stream, struct slice data)
@@ -81,14 +81,15 @@ size_t h2_stream_weigh(struct stream *stream)
 
 static void wake(struct h2_stream *self)
 {
-    nghttp2_session_resume_data(self->wire->session, self->id);
+    h2_wire_check(self->wire, nghttp2_session_resume_data(self->wire->session, self->id));
     channel_poke(self->wire->channel);
 }
 
 void h2_stream_reset(struct h2_stream *stream, uint32_t code)
 {
     stream->drops_data = stream->reset_by_us = true;
-    nghttp2_submit_rst_stream(stream->wire->session, NGHTTP2_FLAG_NONE, stream->id, code);
+    h2_wire_check(stream->wire, nghttp2_submit_rst_stream(stream->wire->session, NGHTTP2_FLAG_NONE,
+                                                          stream->id, code));
     channel_poke(stream->wire->channel);
 }
 

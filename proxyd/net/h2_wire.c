@@ -18,11 +18,12 @@ static struct h2_stream *find_stream(const struct h2_wire *wire, int32_t id)
     return nghttp2_session_get_stream_user_data(wire->session, id);
 }
 
-static void end_connection(struct h2_wire *wire, uint32_t code, const char *cause)
+void h2_wire_check(struct h2_wire *wire, int result)
 {
-    if (!wire->fault)
-        wire->fault = cause;
-    nghttp2_session_terminate_session(wire->session, code);
+    if (!nghttp2_is_fatal(result) || wire->fault)
+        return;
+    wire->fault = nghttp2_strerror(result);
+    channel_poke(wire->channel);
 }
 
 static void credit(struct h2_wire *wire, double frames)
@@ -48,8 +49,9 @@ static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *fram
                   wire->limits.frame_burst + (size_t)CREDIT_FOR_MESSAGE * wire->limits.streams;
     if ((--wire->frame_credit < 0 || unread) && !wire->fault) {
         loop_count(loop, COUNT_LIMIT_H2_FRAMES);
-        end_connection(wire, NGHTTP2_ENHANCE_YOUR_CALM,
-                       "more frames that carry nothing than limits.h2_frame_burst");
+        wire->fault = "more frames that carry nothing than limits.h2_frame_burst";
+        /* Some versions read on, and may abort, if a callback terminates the session. */
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
     }
     return 0;
 }
@@ -138,7 +140,7 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     (void)flags;
     struct h2_wire *wire = owner;
     struct h2_stream *stream = find_stream(wire, id);
-    nghttp2_session_consume_connection(session, length);
+    h2_wire_check(wire, nghttp2_session_consume_connection(session, length));
     wire->active = true;
     credit(wire, 1 + CREDIT_FOR_DATA);
     if (stream)
@@ -334,9 +336,14 @@ static bool receive(struct h2_wire *wire)
     struct slice bytes = buf_slice(in);
     ssize_t result = nghttp2_session_mem_recv(wire->session, (const uint8_t *)bytes.ptr, bytes.len);
     buf_consume(in, bytes.len);
-    if (result < 0)
-        end_connection(wire, NGHTTP2_PROTOCOL_ERROR, nghttp2_strerror((int)result));
-    return result >= 0;
+    if (result >= 0)
+        return true;
+    if (!wire->fault)
+        wire->fault = nghttp2_strerror((int)result);
+    bool flooded = result == NGHTTP2_ERR_CALLBACK_FAILURE;
+    nghttp2_session_terminate_session(wire->session,
+                                      flooded ? NGHTTP2_ENHANCE_YOUR_CALM : NGHTTP2_PROTOCOL_ERROR);
+    return false;
 }
 
 static bool transmit(struct h2_wire *wire)
@@ -366,9 +373,10 @@ void h2_wire_wind_down(struct h2_wire *wire)
     if (wire->winding_down)
         return;
     wire->winding_down = true;
-    nghttp2_submit_goaway(wire->session, NGHTTP2_FLAG_NONE,
-                          nghttp2_session_get_last_proc_stream_id(wire->session), NGHTTP2_NO_ERROR,
-                          NULL, 0);
+    int result = nghttp2_submit_goaway(wire->session, NGHTTP2_FLAG_NONE,
+                                       nghttp2_session_get_last_proc_stream_id(wire->session),
+                                       NGHTTP2_NO_ERROR, NULL, 0);
+    h2_wire_check(wire, result);
     channel_poke(wire->channel);
 }
 

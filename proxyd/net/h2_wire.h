@@ -87,6 +87,9 @@ MUST_CHECK bool h2_wire_advance(struct h2_wire *wire);
 /* Says GOAWAY, and lets the streams that are open finish. */
 void h2_wire_wind_down(struct h2_wire *wire);
 
+/* Ends the connection if nghttp2 had no memory for a frame, which the peer would await in vain. */
+void h2_wire_check(struct h2_wire *wire, int result);
+
 /* Ends the streams that are left, with `trouble`. The channel is still the caller's. */
 void h2_wire_close(struct h2_wire *wire, const struct trouble *trouble);
 
