@@ -178,7 +178,8 @@ static bool prepare(sqlite3 *db, const char *const *migrations, size_t count, st
 sqlite3 *db_open(const char *path, const char *const *migrations, size_t count, struct error *err)
 {
     /* SQLite refuses a longer path without saying why. It leaves room to name its side files. */
-    size_t longest = (size_t)sqlite3_vfs_find(NULL)->mxPathname - strlen("-journal");
+    const sqlite3_vfs *files = xcheck(sqlite3_vfs_find(NULL));
+    size_t longest = (size_t)files->mxPathname - strlen("-journal");
     if (strlen(path) > longest) {
         error_set(err, ERROR_INVALID, "the store's path is over %zu bytes; give a shorter --home",
                   longest);
