@@ -15,7 +15,7 @@ foreach(source ${targets})
 endforeach()
 
 # These keep the control API's target inside its scratch home.
-target_link_options(fuzz_control PRIVATE LINKER:--wrap=file_read,--wrap=getifaddrs)
+target_link_options(fuzz_control PRIVATE LINKER:--wrap=file_read,--wrap=getifaddrs,--wrap=getpwuid_r)
 
 # The parsers that ours are compared with. llhttp is built from where Debian's node-llhttp puts it.
 find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)

@@ -6,6 +6,7 @@
  * proxyd/control/op_secrets.c proxyd/control/op_settings.c common/config_edit.c */
 #include <ftw.h>
 #include <ifaddrs.h>
+#include <pwd.h>
 
 #include "common/settings_table.h"
 #include "proxyd/api.h"
@@ -27,11 +28,12 @@ static struct control *current;
 
 static char *home;
 
-/* The linker sends the product's calls to these two. The system's roots, the managed settings and
- * the machine's addresses are then all absent.
+/* The linker sends the product's calls to these. The system's roots, the managed settings, and
+ * the machine's addresses and users are then all absent.
  * NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __typeof__(file_read) __real_file_read, __wrap_file_read;
 __typeof__(getifaddrs) __wrap_getifaddrs;
+__typeof__(getpwuid_r) __wrap_getpwuid_r;
 
 bool __wrap_file_read(const char *path, size_t limit, struct buf *out, struct error *err)
 {
@@ -43,6 +45,15 @@ bool __wrap_file_read(const char *path, size_t limit, struct buf *out, struct er
 int __wrap_getifaddrs(struct ifaddrs **interfaces)
 {
     *interfaces = NULL;
+    return 0;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter) */
+int __wrap_getpwuid_r(uid_t uid, struct passwd *user, char *room, size_t size,
+                      struct passwd **found)
+{
+    (void)uid, (void)user, (void)room, (void)size;
+    *found = NULL;
     return 0;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
