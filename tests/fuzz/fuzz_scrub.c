@@ -19,6 +19,7 @@ enum {
     IN_MESSAGES = 2,
     COMPRESS = 4,
     IS_GZIP = 8, /* the body is taken as it stands, and may be corrupt */
+    LONG = 0xf0, /* all of these, so that few runs are slow */
 
     ESCAPE_FORM = 0xfd,
     ESCAPE_PART = 0xfe,
@@ -26,6 +27,7 @@ enum {
 
     MOST_SECRETS = 3,
     FORMS_PER_SECRET = 4,
+    SHORT_BODY = 1024,
     LONGEST_BODY = 48 * 1024, /* enough for the scrubber to change sieves */
 };
 
@@ -62,12 +64,12 @@ static void take_secrets(struct secrets *secrets, struct slice *input)
 }
 
 /* FORM n is the nth form, PART n m its first m bytes, and FILL n is n * 256 dots. */
-static void expand(struct buf *body, struct slice input, const struct secrets *secrets)
+static void expand(struct buf *body, struct slice input, const struct secrets *secrets, size_t most)
 {
-    while (input.len && buf_len(body) < LONGEST_BODY) {
+    while (input.len && buf_len(body) < most) {
         const uint8_t byte = take_choice(&input);
         if (byte == ESCAPE_FILL) {
-            size_t count = min_size((size_t)take_choice(&input) * 256, LONGEST_BODY);
+            size_t count = min_size((size_t)take_choice(&input) * 256, most);
             memset(xcheck(buf_reserve(body, count + 1)), '.', count);
             buf_commit(body, count);
         } else if (byte == ESCAPE_FORM || byte == ESCAPE_PART) {
@@ -208,7 +210,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!secrets.count)
         return 0;
     if (!(choice & IS_GZIP))
-        expand(&body, input, &secrets);
+        expand(&body, input, &secrets, (choice & LONG) == LONG ? LONGEST_BODY : SHORT_BODY);
     if (!(choice & IS_GZIP) || read_gzip(&body, input, cutter)) {
         if (choice & COMPRESS)
             check_round_trip(buf_slice(&body), cutter);
