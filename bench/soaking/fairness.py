@@ -135,13 +135,13 @@ def _ask_for_leaves(guest: Guest, pace: Iterable[object], size: int = BATCH) -> 
                 connection for label, connection in zip(batch, sent)
                 if _greet(connection, hello.replace(first.encode(), label.encode()))
             ]
-            counts.update("leaves" if _gets_leaf(each) else "refused" for each in opened)
-            counts.update(["tunnels lost"] * (size - len(opened)))
+            leaves = sum(map(_gets_leaf, opened))
+            counts.update(leaves=leaves, refused=size - leaves)
     return counts
 
 
 def _greet(connection: socket.socket, hello: bytes) -> bool:
-    """A rogue may meet other limits too, such as timeouts.head while it waits on the batch."""
+    """A limit may refuse the CONNECT, and timeouts.head end a tunnel that waits for the rest."""
     with contextlib.suppress(ConnectionError):
         if read_status(connection) == 200:
             connection.sendall(hello)
