@@ -1,5 +1,6 @@
 #include "authorizer/geo.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <maxminddb.h>
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/broker.h"
 #include "common/text.h"
 
 #define DATABASE_LIMIT (1024 * MIB)
@@ -64,9 +66,10 @@ static bool map_copy(int copy, MMDB_s *mmdb, struct error *err)
 
 static bool open_copy(const char *path, MMDB_s *mmdb, struct error *err)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int file = broker_open(path, O_NONBLOCK);
     if (file < 0)
-        return FAIL_ERRNO(err, "it cannot be opened");
+        return errno == EISDIR ? FAIL_INVALID(err, "it is a folder, and not a regular file")
+                               : FAIL_ERRNO(err, "it cannot be opened");
     int copy = memfd_create("geo", MFD_CLOEXEC);
     bool opened = copy < 0 ? FAIL_ERRNO(err, "it cannot be copied")
                            : copy_file(file, copy, err) && map_copy(copy, mmdb, err);

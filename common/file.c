@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/broker.h"
 #include "common/draft.h"
 
 #define READ_SIZE (64 * KIB)
@@ -40,7 +41,7 @@ bool file_read_fd(int fd, const char *name, size_t limit, struct buf *out, struc
 
 bool file_read(const char *path, size_t limit, struct buf *out, struct error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = broker_open(path, 0);
     if (fd < 0) {
         error_set_errno(err, "cannot open %s", path);
         if (errno == ENOENT)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/broker.h"
 #include "common/config_file.h"
 #include "common/file.h"
 #include "common/settings_table.h"
@@ -187,7 +188,7 @@ static bool add_file(struct loaded *loaded, enum source source, const char *path
 static bool add_managed(struct loaded *loaded, const char *path, struct error *err)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && (status.st_uid != 0 || status.st_mode & (S_IWGRP | S_IWOTH)))
+    if (broker_stat(path, &status) && (status.st_uid != 0 || status.st_mode & (S_IWGRP | S_IWOTH)))
         return FAIL_INVALID(err,
                             "%s must belong to root, and only root may write it; run chown root "
                             "and chmod 644 on it",

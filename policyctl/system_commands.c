@@ -63,6 +63,19 @@ static void add_audit_room(struct grid *grid, const json_t *audit)
         answer_add_field(grid, "Throttled", audit, "throttled");
 }
 
+static void add_measures(struct grid *grid, const char *label, const json_t *status, bool in_force)
+{
+    AUTO_BUF struct buf names = {0};
+    const char *name;
+    json_t *state;
+    json_object_foreach (json_object_get(status, "confinement"), name, state) {
+        if (json_is_true(state) == in_force)
+            buf_printf(&names, "%s%s", buf_len(&names) ? ", " : "", name);
+    }
+    if (buf_len(&names))
+        grid_add_field(grid, label, buf_string(&names));
+}
+
 static void render_status(const struct invocation *call, const json_t *answer)
 {
     const json_t *counts = json_object_get(answer, "counts");
@@ -78,6 +91,9 @@ static void render_status(const struct invocation *call, const json_t *answer)
     answer_add_field(&grid, "Listeners", answer, "listeners");
     answer_add_field(&grid, "Workers", answer, "workers");
     answer_add_field(&grid, "Connections", answer, "connections");
+    answer_add_field(&grid, "Connection limit", answer, "connection_limit");
+    add_measures(&grid, "Confined by", answer, true);
+    add_measures(&grid, "Not confined by", answer, false);
     grid_add_field(&grid, "Preset", *preset ? preset : "none");
     answer_add_field(&grid, "Revision", answer, "revision");
     answer_add_field(&grid, "Rules", counts, "rules");

@@ -2,8 +2,8 @@
 add_subdirectory(http)
 add_subdirectory(control)
 
-postern_module(postern_proxyd FOLDERS helper net egress ingress dns metrics
-  USES postern_http postern_control PkgConfig::cares OpenSSL::SSL ${EV_LIBRARY})
+postern_module(postern_proxyd FOLDERS privilege helper net egress ingress dns metrics
+  USES postern_http postern_control PkgConfig::cares PkgConfig::seccomp OpenSSL::SSL ${EV_LIBRARY})
 
 # Distributions added these to old versions, so the version does not tell.
 include(CheckSymbolExists)
@@ -11,6 +11,10 @@ set(CMAKE_REQUIRED_LIBRARIES PkgConfig::nghttp2)
 check_symbol_exists(nghttp2_option_set_max_continuations nghttp2/nghttp2.h HAVE_NGHTTP2_FLOOD_LIMITS)
 if(HAVE_NGHTTP2_FLOOD_LIMITS)
   target_compile_definitions(postern_proxyd PRIVATE HAVE_NGHTTP2_FLOOD_LIMITS)
+endif()
+
+if(POSTERN_SANITIZE MATCHES "address|leak")
+  set_source_files_properties(privilege/calls.c PROPERTIES COMPILE_DEFINITIONS CHECKS_LEAKS)
 endif()
 
 postern_program(proxyd postern_proxyd)

@@ -13,6 +13,7 @@
 #include "proxyd/ingress/tally.h"
 #include "proxyd/loan.h"
 #include "proxyd/metrics/server.h"
+#include "proxyd/privilege/privilege.h"
 
 struct crew {
     struct control *control;
@@ -218,6 +219,7 @@ static void describe(void *context, json_t *status)
     ledger_describe(crew->ledger, json_object_get(status, "audit"));
     json_object_set_new(status, "metrics_listeners", metrics_listeners);
     json_object_set_new(status, "helper_running", json_boolean(helper_is_running(crew->helper)));
+    json_object_set_new(status, "confinement", privilege_describe());
     json_object_set_new(status, "counters", describe_counters(crew));
 }
 

@@ -2,17 +2,21 @@
 
 #include <ares.h>
 #include <malloc.h>
+#include <openssl/ssl.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "common/clock.h"
+#include "common/home.h"
 #include "common/log.h"
+#include "common/path.h"
 #include "proxyd/api.h"
 #include "proxyd/control/org_watch.h"
 #include "proxyd/crew.h"
 #include "proxyd/deployment.h"
+#include "proxyd/helper/brokerage.h"
 #include "proxyd/helper/helper.h"
+#include "proxyd/privilege/privilege.h"
 
 #define TICK (2 * SECOND)
 #define LINGER (3 * SECOND)
@@ -25,9 +29,6 @@ static void prepare_process(sigset_t *signals)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
-    /* A core would hold the secrets. */
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    prctl(PR_SET_DUMPABLE, 0);
     /* OpenSSL frees its large buffers after each read. The heap should not shrink each time. */
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
@@ -78,21 +79,51 @@ static void serve(struct control *control, struct crew *crew, struct leases *nee
                     clock_monotonic() < until ? "the second signal" : "timeouts.drain");
 }
 
-bool daemon_run(const struct control_options *options, bool transient, struct error *err)
+static struct helper *start_helper(const char *home, const char *config_file, bool runs_programs,
+                                   struct error *err)
+{
+    struct helper_terms terms = {.runs_programs = runs_programs};
+    AUTO_FREE char *path =
+        config_file ? path_absolute(config_file, NULL, err) : home_path(home, HOME_CONFIG);
+    if (!path)
+        return NULL;
+    if (slice_to_string(slice_of(path), terms.config_file, sizeof terms.config_file))
+        return helper_start(&terms, err);
+    error_set(err, ERROR_INVALID, "the path of the configuration file is too long");
+    return NULL;
+}
+
+/* Leaves the helper process as the only way outside. */
+static bool confine(struct helper *helper, const char *home, struct error *err)
+{
+    static struct broker broker;
+    broker = brokerage_of(helper);
+    broker_set(&broker);
+    /* Its configuration and the modules that this names may lie anywhere. */
+    if (!OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL))
+        return FAIL_OPENSSL(err, "cannot initialise OpenSSL");
+    return privilege_drop(home, err);
+}
+
+bool daemon_run(const struct control_options *options, const struct daemon_options *own,
+                struct error *err)
 {
     sigset_t signals;
     prepare_process(&signals);
     if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS)
         return FAIL(err, ERROR_INTERNAL, "cannot initialise c-ares");
-    struct helper *helper = helper_start(err);
-    struct control *control = helper ? control_open(options, err) : NULL;
+    AUTO_FREE char *home = home_prepare(options->home, err);
+    struct helper *helper =
+        home ? start_helper(home, options->config_file, !own->no_commands, err) : NULL;
+    struct control *control =
+        helper && confine(helper, home, err) ? control_open(options, err) : NULL;
     struct crew *crew = control ? crew_start(control, helper, err) : NULL;
     struct leases *leases = crew ? leases_start(control, crew, err) : NULL;
     struct api *api = leases ? api_start(control, leases, err) : NULL;
     struct org_watch *watch = api ? org_watch_start(control, err) : NULL;
     bool started = watch != NULL;
     if (started)
-        serve(control, crew, transient ? leases : NULL, &signals);
+        serve(control, crew, own->transient ? leases : NULL, &signals);
     org_watch_stop(watch);
     if (api)
         api_stop(api);
@@ -101,6 +132,7 @@ bool daemon_run(const struct control_options *options, bool transient, struct er
         crew_stop(crew);
     if (control)
         control_close(control);
+    broker_set(NULL);
     helper_stop(helper);
     ares_library_cleanup();
     return started;

@@ -3,9 +3,13 @@
 
 #include "proxyd/control/control.h"
 
-/* Returns when it has been told to stop, or could not start. One that is `transient` also stops
- * once it has had no lease for a few seconds. */
-MUST_CHECK bool daemon_run(const struct control_options *options, bool transient,
+struct daemon_options {
+    bool transient;   /* it also stops once it has had no lease for a few seconds */
+    bool no_commands; /* its helper process runs no program */
+};
+
+/* Returns when it has been told to stop, or could not start. */
+MUST_CHECK bool daemon_run(const struct control_options *options, const struct daemon_options *own,
                            struct error *err);
 
 /* Does all that starting does but take the home and listen. */

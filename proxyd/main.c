@@ -26,6 +26,7 @@ static const char usage[] =
     "  --policy PRESET   allow-all, balanced or deny-all, if no preset has been chosen yet\n"
     "  --check           validate the settings and the store, and exit\n"
     "  --transient       exit once no `policyctl run` has needed it for a few seconds\n"
+    "  --no-commands     run no secret's command or vault tool, whatever is asked later\n"
     "  --version         print the version\n"
     "  --help            print this\n"
     "\n"
@@ -33,15 +34,11 @@ static const char usage[] =
     "  proxyd --policy balanced --set listen.proxy=127.0.0.1:8080\n";
 
 static const struct option flags[] = {
-    {"home", required_argument, NULL, 'H'},
-    {"config", required_argument, NULL, 'c'},
-    {"set", required_argument, NULL, 's'},
-    {"policy", required_argument, NULL, 'p'},
-    {"check", no_argument, NULL, 'k'},
-    {"version", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {"transient", no_argument, NULL, 't'},
-    {0},
+    {"home", required_argument, NULL, 'H'},  {"config", required_argument, NULL, 'c'},
+    {"set", required_argument, NULL, 's'},   {"policy", required_argument, NULL, 'p'},
+    {"check", no_argument, NULL, 'k'},       {"version", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},        {"transient", no_argument, NULL, 't'},
+    {"no-commands", no_argument, NULL, 'n'}, {0},
 };
 
 /* What follows '=' may be a password. */
@@ -59,12 +56,12 @@ static int print(const char *text)
     return fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_ERROR : 0;
 }
 
-static int run(const struct control_options *options, bool check, bool transient)
+static int run(const struct control_options *options, bool check, const struct daemon_options *own)
 {
     struct error err;
     if (!descriptors_hold_standard())
         error_set_errno(&err, "cannot open /dev/null");
-    else if (check ? daemon_check(options, &err) : daemon_run(options, transient, &err))
+    else if (check ? daemon_check(options, &err) : daemon_run(options, own, &err))
         return check ? print("The settings and the store are valid.\n") : 0;
     log_error("%s", err.message);
     return EXIT_ERROR;
@@ -87,7 +84,7 @@ int main(int argc, char **argv)
     struct control_options options = {.overrides = overrides, .daemon = true};
     __attribute__((cleanup(arena_release))) struct arena copies = {0};
     bool check = false;
-    bool transient = false;
+    struct daemon_options own = {0};
     for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
         switch (flag) {
         case 'H':
@@ -106,7 +103,10 @@ int main(int argc, char **argv)
             check = true;
             break;
         case 't':
-            transient = true;
+            own.transient = true;
+            break;
+        case 'n':
+            own.no_commands = true;
             break;
         case 'v':
             return print("proxyd " POSTERN_VERSION "\n");
@@ -118,5 +118,5 @@ int main(int argc, char **argv)
         }
     }
     return optind < argc ? refuse_argument("unexpected argument", argv[optind])
-                         : run(&options, check, transient);
+                         : run(&options, check, &own);
 }

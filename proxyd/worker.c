@@ -66,6 +66,7 @@ void worker_call(struct worker *worker, void (*run)(struct worker *, void *), vo
 static void *run_thread(void *argument)
 {
     struct worker *worker = argument;
+    pthread_setname_np(pthread_self(), "proxyd-worker"); /* Landlock bars naming another thread */
     block_stock_open();
     ev_run(worker->loop.ev, 0);
     loop_close(&worker->loop);
@@ -95,10 +96,8 @@ struct worker *worker_start(struct worker *const *crew, struct quotas *quotas, s
     ev_async_init(&worker->wake, on_wake);
     ev_async_start(loop->ev, &worker->wake);
     int error = pthread_create(&worker->thread, NULL, run_thread, worker);
-    if (!error) {
-        pthread_setname_np(worker->thread, "proxyd-worker");
+    if (!error)
         return worker;
-    }
     error_set(err, ERROR_INTERNAL, "cannot start a worker: %s; lower the setting workers",
               strerror(error));
     resolver_free(worker->egress.resolver);

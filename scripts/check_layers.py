@@ -19,6 +19,7 @@ MODULES = [
     "proxyd/http",
     "proxyd/control",
     "proxyd/helper",
+    "proxyd/privilege",
     "proxyd/net",
     "proxyd/egress",
     "proxyd/ingress",

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/broker.h"
 #include "common/file.h"
 #include "common/log.h"
 
@@ -23,7 +24,7 @@ static bool holds_password(const struct settings *settings)
 static void keep_private(const char *path)
 {
     struct stat status;
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 077) &&
+    if (broker_stat(path, &status) && S_ISREG(status.st_mode) && (status.st_mode & 077) &&
         chmod(path, status.st_mode & S_IRWXU) != 0)
         log_warning(
             "other users can read %s, and upstream.proxy has a password; run chmod 600 on it",
@@ -65,18 +66,18 @@ bool stored_config_write(const struct control *control, struct slice text, struc
     undo->path = realpath(control->config_file, NULL);
     if (!undo->path)
         undo->path = xstrdup(control->config_file);
-    undo->existed = stat(undo->path, &status) == 0;
+    undo->existed = broker_stat(undo->path, &status);
     undo->mode = undo->existed ? status.st_mode & ACCESSPERMS : 0600;
     mode_t mode = text_holds_password(undo->path, text) ? 0600 : undo->mode;
     return stored_config_read(control, &undo->text, err) &&
-           file_replace(undo->path, text, mode, err);
+           broker_replace_config(undo->path, text, mode, err);
 }
 
 void stored_config_undo(const struct config_undo *undo)
 {
     struct error err;
     bool ok = undo->existed
-                  ? file_replace(undo->path, buf_slice(&undo->text), undo->mode, &err)
+                  ? broker_replace_config(undo->path, buf_slice(&undo->text), undo->mode, &err)
                   : unlink(undo->path) == 0 || FAIL_ERRNO(&err, "cannot remove %s", undo->path);
     if (!ok)
         log_error("%s keeps a change that was called off: %s", undo->path, err.message);

@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/buf.h"
 #include "common/descriptors.h"
 #include "proxyd/helper/process.h"
 
 enum {
     STOP_PATIENCE_MILLISECONDS = 2000,
+    CHORE_PATIENCE_MILLISECONDS = 30000,
 };
 
 struct helper {
@@ -27,14 +29,14 @@ static bool open_pair(int ends[2])
     return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) == 0;
 }
 
-struct helper *helper_start(struct error *err)
+struct helper *helper_start(const struct helper_terms *terms, struct error *err)
 {
     int ends[2];
     if (!open_pair(ends)) {
         error_set_errno(err, "cannot make a socket for the helper process");
         return NULL;
     }
-    pid_t pid = fork();
+    pid_t pid = send(ends[0], terms, sizeof *terms, 0) < 0 ? -1 : fork();
     if (pid == 0)
         helper_process_start(ends[1]);
     if (pid < 0) {
@@ -49,9 +51,14 @@ struct helper *helper_start(struct error *err)
     return helper;
 }
 
+static bool stirs_within(int fd, short events, int milliseconds)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, events}, 1, milliseconds)) > 0;
+}
+
 static bool hangs_up_within(const struct helper *helper, int milliseconds)
 {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){.fd = helper->fd}, 1, milliseconds)) > 0;
+    return stirs_within(helper->fd, 0, milliseconds);
 }
 
 void helper_stop(struct helper *helper)
@@ -70,12 +77,13 @@ bool helper_is_running(const struct helper *helper)
     return !hangs_up_within(helper, 0);
 }
 
-static int send_request(const struct helper *helper, struct slice packet)
+static int send_request(const struct helper *helper, struct slice packet, int given)
 {
     int ends[2];
     if (!open_pair(ends))
         return -1;
-    bool sent = descriptors_send(helper->fd, packet, &(struct descriptors){{ends[1]}, 1}) >= 0;
+    const struct descriptors passed = {{ends[1], given}, given < 0 ? 1 : 2};
+    bool sent = descriptors_send(helper->fd, packet, &passed) >= 0;
     int cause = errno == ECONNRESET ? EPIPE : errno;
     close(ends[1]);
     if (sent)
@@ -91,7 +99,7 @@ int helper_ask(struct helper *helper, struct slice packet)
     if (atomic_fetch_add(&helper->requests, 1) >= HELPER_MOST_REQUESTS)
         errno = EAGAIN;
     else
-        fd = send_request(helper, packet);
+        fd = send_request(helper, packet, -1);
     if (fd < 0)
         atomic_fetch_sub(&helper->requests, 1);
     return fd;
@@ -111,4 +119,42 @@ void helper_finish(struct helper *helper, int fd)
 {
     close(fd);
     atomic_fetch_sub(&helper->requests, 1);
+}
+
+static int await_reply(int fd, int *result)
+{
+    if (!stirs_within(fd, POLLIN, CHORE_PATIENCE_MILLISECONDS))
+        return ETIMEDOUT;
+    struct helper_reply reply;
+    struct descriptors passed = {0};
+    const size_t head = offsetof(struct helper_reply, output);
+    int cause =
+        descriptors_receive(fd, &reply, head, &passed) == (ssize_t)head ? reply.number : EIO;
+    if (!cause && result && passed.count == 1) {
+        *result = passed.items[0];
+        return 0;
+    }
+    descriptors_close(&passed);
+    return !cause && result ? EMFILE : cause;
+}
+
+int helper_await_chore(struct helper *helper, enum helper_request_kind kind, struct slice body,
+                       int given, int *result)
+{
+    const struct helper_request request = {.kind = kind};
+    AUTO_BUF struct buf packet = {0};
+    buf_append(&packet, (struct slice){(const char *)&request, sizeof request});
+    buf_append(&packet, body);
+    if (packet.failed)
+        return ENOMEM;
+    int fd;
+    while ((fd = send_request(helper, buf_slice(&packet), given)) < 0) {
+        if (errno != EAGAIN)
+            return errno == EPIPE ? ESRCH : errno;
+        if (!stirs_within(helper->fd, POLLOUT, CHORE_PATIENCE_MILLISECONDS))
+            return ETIMEDOUT;
+    }
+    int cause = await_reply(fd, result);
+    close(fd);
+    return cause;
 }

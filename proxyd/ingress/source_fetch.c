@@ -79,6 +79,9 @@ static bool check_ending(const struct source_fetch *self, enum helper_ending end
         return FAIL_INVALID(err, "could not be started (%s); check proxyd's %s",
                             strerrordesc_np(number),
                             number == ENOENT || number == EACCES ? "PATH" : "limits");
+    case HELPER_FORBIDDEN:
+        return FAIL_INVALID(err,
+                            "may not run; store the value, or start proxyd without --no-commands");
     case HELPER_TIMED_OUT:
         loop_count(self->ingress->loop, COUNT_TIMEOUT_SOURCE);
         return FAIL_INVALID(err,

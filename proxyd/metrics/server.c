@@ -237,6 +237,7 @@ static void lock(struct ev_loop *ev)
 
 static void *run_thread(void *ev)
 {
+    pthread_setname_np(pthread_self(), "proxyd-metrics");
     lock(ev);
     ev_run(ev, 0);
     unlock(ev);
@@ -255,7 +256,6 @@ static bool start_threads(struct metrics *metrics, struct control *control,
         return FAIL(err, ERROR_INTERNAL, "cannot start a thread for listen.metrics: %s",
                     strerror(error));
     }
-    pthread_setname_np(metrics->thread, "proxyd-metrics");
     return true;
 }
 

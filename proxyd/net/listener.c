@@ -3,8 +3,9 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "common/broker.h"
 
 enum {
     BACKLOG = 8192,
@@ -14,27 +15,6 @@ enum {
 static void set_option(int fd, int level, int option, int value)
 {
     setsockopt(fd, level, option, &value, sizeof value);
-}
-
-/* A daemon that was killed leaves its file behind. One that answers is somebody else's. */
-static void remove_stale_socket(const char *path, const struct sockaddr *address, socklen_t length)
-{
-    struct stat info;
-    if (lstat(path, &info) != 0 || !S_ISSOCK(info.st_mode))
-        return;
-    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (probe < 0)
-        return;
-    if (connect(probe, address, length) != 0 && errno == ECONNREFUSED)
-        unlink(path);
-    close(probe);
-}
-
-static bool bind_unix(int fd, const char *path, const struct sockaddr *address, socklen_t length)
-{
-    remove_stale_socket(path, address, length);
-    /* Nobody can connect before listen, so the mode is in time. */
-    return bind(fd, address, length) == 0 && chmod(path, 0660) == 0 && listen(fd, BACKLOG) == 0;
 }
 
 void listener_tune(int fd, int type, bool ipv6)
@@ -48,10 +28,9 @@ void listener_tune(int fd, int type, bool ipv6)
     set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0);
 }
 
-static bool bind_inet(int fd, int type, int retiring, const struct sockaddr *address,
-                      socklen_t length)
+static bool bind_inet(int fd, int type, int retiring, const struct endpoint *endpoint)
 {
-    bool ipv6 = address->sa_family == AF_INET6;
+    bool ipv6 = !address_is_ipv4(&endpoint->address);
     if (type == SOCK_STREAM)
         set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (ipv6)
@@ -61,7 +40,7 @@ static bool bind_inet(int fd, int type, int retiring, const struct sockaddr *add
         set_option(retiring, SOL_SOCKET, SO_REUSEPORT, 1);
         set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     }
-    bool ok = bind(fd, address, length) == 0 && (type != SOCK_STREAM || listen(fd, BACKLOG) == 0);
+    bool ok = broker_bind(fd, endpoint) && (type != SOCK_STREAM || listen(fd, BACKLOG) == 0);
     if (ok)
         listener_tune(fd, type, ipv6);
     if (retiring >= 0) {
@@ -78,6 +57,8 @@ static const char *mend_for(int error)
         return "stop what listens there, or choose another address";
     case EADDRNOTAVAIL:
         return "choose an address that this machine has";
+    case EACCES:
+        return "a port under 1024 needs CAP_NET_BIND_SERVICE, and a socket a writable folder";
     case ENOENT:
         return "make its folder first";
     default:
@@ -88,11 +69,10 @@ static const char *mend_for(int error)
 int listener_bind(const struct endpoint *endpoint, int type, int retiring, struct error *err)
 {
     struct sockaddr_storage storage;
-    const struct sockaddr *address = (struct sockaddr *)&storage;
-    socklen_t length = endpoint_to_sockaddr(endpoint, &storage);
+    endpoint_to_sockaddr(endpoint, &storage);
     int fd = socket(storage.ss_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && (endpoint->path[0] ? bind_unix(fd, endpoint->path, address, length)
-                                      : bind_inet(fd, type, retiring, address, length)))
+    if (fd >= 0 && (endpoint->path[0] ? broker_bind(fd, endpoint) && listen(fd, BACKLOG) == 0
+                                      : bind_inet(fd, type, retiring, endpoint)))
         return fd;
     int error = errno;
     char text[ENDPOINT_TEXT_SIZE];
@@ -105,9 +85,9 @@ int listener_bind(const struct endpoint *endpoint, int type, int retiring, struc
 
 void listener_unbind(const struct endpoint *endpoint, int fd)
 {
-    if (endpoint->path[0])
-        unlink(endpoint->path);
     close(fd);
+    if (endpoint->path[0])
+        broker_sweep(endpoint);
 }
 
 bool listener_original_destination(int fd, struct endpoint *destination)

@@ -1,5 +1,6 @@
 #include "proxyd/net/roots.h"
 
+#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <pthread.h>
@@ -7,6 +8,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "common/broker.h"
 
 enum {
     FIELDS_BEFORE_SUBJECT = 4, /* serial, signature, issuer and validity: RFC 5280 §4.1 */
@@ -64,15 +66,24 @@ static X509_NAME *read_subject(const uint8_t *at, const uint8_t *end)
     return d2i_X509_NAME(NULL, &at, end - at);
 }
 
+/* Takes over the descriptor. */
+static BIO *buffered(int fd)
+{
+    return BIO_push(xcheck(BIO_new(BIO_f_buffer())), xcheck(BIO_new_fd(fd, BIO_CLOSE)));
+}
+
 /* As in OpenSSL, a missing bundle is no error. */
-static void read_bundle(struct roots *roots)
+static bool read_bundle(struct roots *roots, struct error *err)
 {
     const char *path = secure_getenv(X509_get_default_cert_file_env());
-    BIO *file = BIO_new_file(path ? path : X509_get_default_cert_file(), "r");
+    int fd = broker_open(path ? path : X509_get_default_cert_file(), 0);
+    if (fd < 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == EISDIR || errno == EACCES ||
+               FAIL_ERRNO(err, "cannot open the system's trusted roots");
+    BIO *file = buffered(fd);
     uint8_t *der;
     long length;
-    while (file &&
-           PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509_TRUSTED, file, NULL, "")) {
+    while (PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509_TRUSTED, file, NULL, "")) {
         X509_NAME *subject = read_subject(der, der + length);
         if (!subject) {
             OPENSSL_free(der);
@@ -81,8 +92,9 @@ static void read_bundle(struct roots *roots)
         roots->items = xgrow(roots->items, roots->count, sizeof *roots->items);
         roots->items[roots->count++] = (struct root){subject, der, length};
     }
-    BIO_free(file);
+    BIO_free_all(file);
     ERR_clear_error();
+    return true;
 }
 
 /* Two workers may add the same root at once, which the store allows. */
@@ -145,8 +157,38 @@ bool roots_trust_system(SSL_CTX *context, struct error *err)
         free(roots);
         return FAIL_OPENSSL(err, "cannot load the system's trusted roots");
     }
-    read_bundle(roots);
+    if (!read_bundle(roots, err))
+        return false;
     add_marked(roots, SSL_CTX_get_cert_store(context));
     SSL_CTX_set_cert_verify_callback(context, verify_chain, roots);
     return true;
+}
+
+/* As SSL_CTX_load_verify_file, which takes only a path. */
+static bool add_all(X509_STORE *store, BIO *file)
+{
+    STACK_OF(X509_INFO) *items = PEM_X509_INFO_read_bio(file, NULL, NULL, "");
+    bool ok = true;
+    bool found = false;
+    for (int i = 0; ok && i < sk_X509_INFO_num(items); i++) {
+        const X509_INFO *item = sk_X509_INFO_value(items, i);
+        ok = (!item->x509 || X509_STORE_add_cert(store, item->x509)) &&
+             (!item->crl || X509_STORE_add_crl(store, item->crl));
+        found |= item->x509 || item->crl;
+    }
+    sk_X509_INFO_pop_free(items, X509_INFO_free);
+    ERR_clear_error();
+    return ok && found;
+}
+
+bool roots_trust_file(SSL_CTX *context, const char *path, struct error *err)
+{
+    int fd = broker_open(path, 0);
+    const char *cause = fd < 0 ? strerror(errno) : "it holds no valid certificate";
+    BIO *file = fd < 0 ? NULL : buffered(fd);
+    bool ok = file && add_all(SSL_CTX_get_cert_store(context), file);
+    BIO_free_all(file);
+    return ok || FAIL_INVALID(
+                     err, "upstream.ca_file: cannot load %s: %s; name a file of PEM certificates",
+                     path, cause);
 }

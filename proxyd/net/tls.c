@@ -91,16 +91,8 @@ static int keep_session(SSL *ssl, SSL_SESSION *session)
 
 static bool load_roots(SSL_CTX *context, const char *ca_file, struct error *err)
 {
-    if (!roots_trust_system(context, err))
-        return false;
-    if (ca_file && !SSL_CTX_load_verify_file(context, ca_file)) {
-        int cause = ERR_SYSTEM_ERROR(ERR_peek_error()) ? ERR_GET_REASON(ERR_peek_error()) : 0;
-        ERR_clear_error();
-        return FAIL_INVALID(err,
-                            "upstream.ca_file: cannot load %s: %s; name a file of PEM certificates",
-                            ca_file, cause ? strerror(cause) : "it holds no valid certificate");
-    }
-    return true;
+    return roots_trust_system(context, err) &&
+           (!ca_file || roots_trust_file(context, ca_file, err));
 }
 
 SSL_CTX *tls_origin_context(const char *ca_file, struct error *err)
