@@ -8,6 +8,7 @@
 #include "proxyd/dns/stream.h"
 #include "proxyd/ingress/forward.h"
 #include "proxyd/ingress/redirect.h"
+#include "proxyd/net/listener.h"
 
 #define BACKOFF (100 * MILLISECOND)
 
@@ -75,7 +76,7 @@ static bool accept_one(struct listener *listener)
         deal(listener->worker, &accepted);
         return true;
     }
-    if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
+    if (listener_is_sound_after(errno))
         return errno != EAGAIN;
     /* With no descriptor left the socket stays readable, and the loop would spin. */
     loop_count(&listener->worker->loop, COUNT_ACCEPT_FAILURES);

@@ -8,6 +8,7 @@
 #include "proxyd/http/h1_head.h"
 #include "proxyd/metrics/routes.h"
 #include "proxyd/metrics/spares.h"
+#include "proxyd/net/listener.h"
 
 #define CLIENT_PATIENCE (5 * SECOND) /* to send a request, and again to take the response */
 #define SURVEY_PATIENCE (2 * SECOND)
@@ -50,6 +51,11 @@ struct metrics {
     struct list visits; /* oldest first */
     size_t visit_count;
 };
+
+static struct metrics *metrics_of(struct ev_loop *ev)
+{
+    return CONTAINER_OF((struct loop *)ev_userdata(ev), struct metrics, loop);
+}
 
 static void end_visit(struct visit *visit)
 {
@@ -134,9 +140,9 @@ static bool transmit(struct visit *visit)
 
 static void on_ready(struct ev_loop *ev, ev_io *watcher, int events)
 {
-    (void)ev, (void)events;
+    (void)ev;
     struct visit *visit = CONTAINER_OF(watcher, struct visit, watcher);
-    if (!(visit->state == VISIT_WRITING ? transmit(visit) : receive(visit)))
+    if ((events & EV_ERROR) || !(visit->state == VISIT_WRITING ? transmit(visit) : receive(visit)))
         end_visit(visit);
 }
 
@@ -179,8 +185,10 @@ static bool make_room(struct metrics *metrics)
 
 static int accept_visit(struct metrics *metrics, int listener)
 {
-    if (metrics->visit_count == MOST_VISITS && !make_room(metrics))
+    if (metrics->visit_count == MOST_VISITS && !make_room(metrics)) {
+        errno = EBUSY;
         return -1;
+    }
     int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0 || (errno != EMFILE && errno != ENFILE))
         return fd;
@@ -192,13 +200,13 @@ static int accept_visit(struct metrics *metrics, int listener)
 
 static void on_connection(struct ev_loop *ev, ev_io *watcher, int events)
 {
-    (void)events;
-    struct metrics *metrics = ev_userdata(ev);
+    struct metrics *metrics = metrics_of(ev);
     int fd = accept_visit(metrics, watcher->fd);
-    if (fd >= 0) {
+    bool sound = fd >= 0 || listener_is_sound_after(errno);
+    if (fd >= 0)
         start_visit(metrics, fd);
+    if (sound && !(events & EV_ERROR)) /* with which libev has stopped the watcher */
         return;
-    }
     ev_io_stop(ev, watcher);
     deadline_set(&CONTAINER_OF(watcher, struct listener, watcher)->backoff, BACKOFF);
 }
@@ -227,12 +235,12 @@ static void on_wake(struct ev_loop *ev, ev_async *watcher, int events)
 
 static void unlock(struct ev_loop *ev)
 {
-    pthread_mutex_unlock(&((struct metrics *)ev_userdata(ev))->lock);
+    pthread_mutex_unlock(&metrics_of(ev)->lock);
 }
 
 static void lock(struct ev_loop *ev)
 {
-    pthread_mutex_lock(&((struct metrics *)ev_userdata(ev))->lock);
+    pthread_mutex_lock(&metrics_of(ev)->lock);
 }
 
 static void *run_thread(void *ev)
@@ -270,8 +278,7 @@ struct metrics *metrics_start(struct control *control, struct worker *const *wor
     }
     struct ev_loop *ev = metrics->loop.ev;
     pthread_mutex_init(&metrics->lock, NULL);
-    ev_set_userdata(ev, metrics);
-    ev_set_loop_release_cb(ev, unlock, lock);
+    metrics->loop.lock = &metrics->lock;
     ev_async_init(&metrics->wake, on_wake);
     ev_async_start(ev, &metrics->wake);
     if (spares_open(&metrics->spares, err) && start_threads(metrics, control, workers, err))

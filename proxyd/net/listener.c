@@ -90,6 +90,18 @@ void listener_unbind(const struct endpoint *endpoint, int fd)
         broker_sweep(endpoint);
 }
 
+bool listener_is_sound_after(int error)
+{
+    static const int passing[] = {EAGAIN,       EINTR,       ECONNABORTED, ENETDOWN,
+                                  EPROTO,       ENOPROTOOPT, EHOSTDOWN,    ENONET,
+                                  EHOSTUNREACH, EOPNOTSUPP,  ENETUNREACH};
+    for (size_t i = 0; i < COUNT_OF(passing); i++) {
+        if (error == passing[i])
+            return true;
+    }
+    return false;
+}
+
 bool listener_original_destination(int fd, struct endpoint *destination)
 {
     struct sockaddr_storage local = {0};

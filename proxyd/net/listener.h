@@ -12,6 +12,9 @@ MUST_CHECK int listener_bind(const struct endpoint *endpoint, int type, int reti
 /* Sets the options that listener_bind does, on a socket that is bound and listening. */
 void listener_tune(int fd, int type, bool ipv6);
 
+/* Whether this errno from accept concerns one connection at most, so that the next may be taken. */
+bool listener_is_sound_after(int error);
+
 /* Where an accepted connection was going before a firewall redirected it. False if none did. */
 MUST_CHECK bool listener_original_destination(int fd, struct endpoint *destination);
 

@@ -1,6 +1,5 @@
 #include "proxyd/net/loop.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -42,6 +41,28 @@ static void on_turn_end(struct ev_loop *ev, ev_prepare *watcher, int events)
     loop_settle(CONTAINER_OF(watcher, struct loop, turn_end));
 }
 
+static void on_stay_awake(struct ev_loop *ev, ev_async *watcher, int events)
+{
+    (void)ev, (void)watcher, (void)events;
+}
+
+/* libev queues EV_ERROR for a socket that epoll refused, and would then sleep on it. */
+static void before_sleep(struct ev_loop *ev)
+{
+    struct loop *loop = ev_userdata(ev);
+    if (ev_pending_count(ev))
+        ev_async_send(ev, &loop->stay_awake);
+    if (loop->lock)
+        pthread_mutex_unlock(loop->lock);
+}
+
+static void after_sleep(struct ev_loop *ev)
+{
+    const struct loop *loop = ev_userdata(ev);
+    if (loop->lock)
+        pthread_mutex_lock(loop->lock);
+}
+
 bool loop_open(struct loop *loop)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -57,6 +78,10 @@ bool loop_open(struct loop *loop)
     ev_check_start(loop->ev, &loop->turn_start);
     ev_prepare_init(&loop->turn_end, on_turn_end);
     ev_prepare_start(loop->ev, &loop->turn_end);
+    ev_async_init(&loop->stay_awake, on_stay_awake);
+    ev_async_start(loop->ev, &loop->stay_awake);
+    ev_set_userdata(loop->ev, loop);
+    ev_set_loop_release_cb(loop->ev, before_sleep, after_sleep);
     return true;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <ev.h>
+#include <pthread.h>
 
 #include "common/clock.h"
 #include "common/list.h"
@@ -16,6 +17,8 @@ struct loop {
     uint64_t counters[COUNTER_COUNT];
     ev_check turn_start;
     ev_prepare turn_end;
+    ev_async stay_awake;
+    pthread_mutex_t *lock; /* or NULL; its thread lets go of it only while it sleeps */
     struct list urgent_tasks, tasks, garbage;
     struct measures measures;
 };

@@ -15,7 +15,8 @@ class Orders(ctypes.Structure):
 
     _fields_ = [
         (name, ctypes.c_int64)
-        for name in ("worker_allocations", "other_allocations", "writes", "clock_seconds")
+        for name in ("worker_allocations", "other_allocations", "writes", "accepts",
+                     "listener_watches", "connection_watches", "clock_seconds")
     ]
 
 
