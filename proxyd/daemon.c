@@ -1,6 +1,7 @@
 #include "proxyd/daemon.h"
 
 #include <ares.h>
+#include <jansson.h>
 #include <malloc.h>
 #include <openssl/ssl.h>
 #include <signal.h>
@@ -32,6 +33,7 @@ static void prepare_process(sigset_t *signals)
     /* OpenSSL frees its large buffers after each read. The heap should not shrink each time. */
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    json_object_seed(0); /* while there is one thread, and /dev/urandom can be read */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     /* Every thread inherits the mask, so only await_signal sees these. */
