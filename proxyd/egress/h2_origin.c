@@ -52,6 +52,17 @@ static void destroy(struct h2_origin *self, const struct trouble *trouble)
     loop_free_later(loop, &self->upstream.link);
 }
 
+/* A stream outlives its request while the origin does not take its last frames. */
+static bool is_idle(const struct h2_origin *self)
+{
+    LIST_EACH (link, &self->wire.streams) {
+        const struct h2_stream *stream = CONTAINER_OF(link, struct h2_stream, link);
+        if (stream->stream.peer || !stream->id) /* or it is about to be joined */
+            return false;
+    }
+    return true;
+}
+
 static void update_pool(struct h2_origin *self)
 {
     struct h2_wire *wire = &self->wire;
@@ -61,7 +72,7 @@ static void update_pool(struct h2_origin *self)
                                            wire->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS));
     self->retired |=
         origin->retired || !nghttp2_session_check_request_allowed(wire->session) || most == 0;
-    bool idle = wire->stream_count == 0;
+    bool idle = is_idle(self);
     bool was_idle = link_is_listed(&self->upstream.idle);
     upstream_update(&self->upstream, !self->retired && wire->stream_count < most,
                     idle && !self->retired);
@@ -97,6 +108,22 @@ static struct trouble why_ended(const struct h2_origin *self)
     return trouble;
 }
 
+static void close_now(struct upstream *upstream)
+{
+    struct trouble trouble =
+        trouble_of(TROUBLE_TERMINATED, "the proxy closed its connection to the origin");
+    destroy(origin_of(upstream), &trouble);
+}
+
+/* Nothing counts the connection any more, so it does not wait for an origin that has stalled. */
+static void wind_down(struct h2_origin *self)
+{
+    if (self->wire.stream_count || channel_is_congested(self->wire.channel))
+        close_now(&self->upstream);
+    else
+        h2_wire_wind_down(&self->wire);
+}
+
 static void advance(void *owner)
 {
     struct h2_origin *self = owner;
@@ -111,8 +138,8 @@ static void advance(void *owner)
     } else {
         self->retired |= channel->write_failed;
         update_pool(self);
-        if (self->retired && self->wire.stream_count == 0)
-            h2_wire_wind_down(&self->wire);
+        if (self->retired && is_idle(self))
+            wind_down(self);
     }
 }
 
@@ -206,13 +233,6 @@ static void retire(struct upstream *upstream)
     origin_of(upstream)->retired = true;
     upstream_update(upstream, false, false);
     channel_poke(origin_of(upstream)->wire.channel);
-}
-
-static void close_now(struct upstream *upstream)
-{
-    struct trouble trouble =
-        trouble_of(TROUBLE_TERMINATED, "the proxy closed its connection to the origin");
-    destroy(origin_of(upstream), &trouble);
 }
 
 static void on_deadline(struct deadline *deadline)

@@ -47,6 +47,7 @@ struct client {
     struct quota *quota;
     struct link newcomer;   /* listed while that is the share of the unidentified */
     size_t upstreams;       /* the connections to origins that its requests occupy */
+    struct list sharers;    /* those of its exchanges that go to an origin over HTTP/2 */
     size_t weight, charged; /* see budget.h */
     bool turned_away;       /* its sandbox had no room, so it still counts where it did before */
 

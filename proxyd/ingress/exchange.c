@@ -31,9 +31,7 @@ void exchange_let_go(struct exchange *self, const struct trouble *trouble)
     link_remove(&self->receipt.link);
     claim_cancel(&self->claim);
     stream_close(&self->upstream, trouble);
-    if (self->occupies)
-        client_give_upstream(self->client);
-    self->occupies = false;
+    exchange_vacate(self);
     origin_release(self->origin);
     self->origin = NULL;
 }

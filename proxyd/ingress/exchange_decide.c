@@ -110,18 +110,15 @@ static void deny_request(struct exchange *self, struct verdict verdict)
     refuse(self, &ruling);
 }
 
-/* For a request that dials a connection, or takes one that was idle. */
-static bool occupy(struct claim *claim, struct trouble *limit)
+static bool may_dial(struct claim *claim, struct trouble *limit)
 {
-    struct exchange *self = CONTAINER_OF(claim, struct exchange, claim);
-    self->occupies = self->occupies || client_take_upstream(self->client, limit);
-    return self->occupies;
+    return exchange_occupy(CONTAINER_OF(claim, struct exchange, claim), NULL, limit);
 }
 
 static bool join_upstream(struct exchange *self, struct upstream *upstream)
 {
     struct trouble limit;
-    if (link_is_listed(&upstream->idle) && !occupy(&self->claim, &limit)) {
+    if (!exchange_occupy(self, upstream, &limit)) {
         exchange_fail(self, &limit);
         return false;
     }
@@ -149,7 +146,7 @@ static void on_claimed(struct claim *claim, struct upstream *upstream,
 static void dial(struct exchange *self)
 {
     self->claim.addresses = &self->addresses;
-    self->claim.may_dial = occupy;
+    self->claim.may_dial = may_dial;
     self->claim.done = on_claimed;
     claim_start(&self->claim, self->origin);
 }
@@ -389,6 +386,7 @@ void exchange_decide(struct exchange *self)
 void exchange_retry(struct exchange *self)
 {
     loop_count(self->client->ingress->loop, COUNT_RETRIES);
+    exchange_vacate(self);
     if (!link_is_listed(&self->receipt.link))
         resolve(self);
 }

@@ -31,8 +31,12 @@ struct exchange {
     bool admitted; /* its record has been made, with the credentials that it is to carry */
     bool allowed;  /* some record says so, and a failure needs one too */
     bool observed; /* only observe mode lets it through */
-    bool occupies; /* it counts in its client's `upstreams` */
     unsigned retries;
+
+    /* For exchange_occupy.c */
+    bool occupies;                 /* it counts in its client's `upstreams` */
+    const struct upstream *shared; /* its connection, if that is HTTP/2; only ever compared */
+    struct link sharer;
 
     /* The request's body, until it has been sent and, while it is small, until it is answered. */
     struct buf held;
@@ -102,3 +106,8 @@ void exchange_let_go(struct exchange *self, const struct trouble *trouble);
 void exchange_reply(struct exchange *self, struct reply *reply);
 void exchange_fail(struct exchange *self, const struct trouble *trouble);
 void exchange_fail_for_memory(struct exchange *self);
+
+/* Takes room for `upstream`, or with NULL for a connection that it is about to dial. */
+MUST_CHECK bool exchange_occupy(struct exchange *self, const struct upstream *upstream,
+                                struct trouble *limit);
+void exchange_vacate(struct exchange *self);

@@ -11,6 +11,7 @@ import pytest
 from harness.client import basic
 from harness.dns import NXDOMAIN, SERVFAIL, Reply, framed, make_query, read_frame
 from harness.hello import PADDING, client_hello, extension
+from harness.http2 import Setting
 from harness.limits import KIB, MIB, assert_refused, counter, running_within
 from harness.origin import reply
 from harness.waiting import PATIENCE, wait_until
@@ -115,6 +116,36 @@ def test_streams_that_share_a_connection_do_not(net, proxy):
     streams = [client.start("GET", "/") for _ in range(100)]
     assert {stream.read_message().status for stream in streams} == {200}
     assert len(origin.connections) == 1
+
+
+@pytest.mark.settings({"limits.sandbox_connections": 3})
+def test_a_shared_connection_counts_after_the_stream_that_dialed_it(net, proxy):
+    origin, client = net.http2(HOST), proxy.http2(HOST)
+    for number in range(3):
+        first = client.start("GET", "/manual/first")
+        far = origin.stream("/manual/first", number)
+        client.start("GET", "/manual/second")
+        far.connection.go_away(origin.stream("/manual/second", number).number)
+        assert far.connection.ping()
+        far.respond()
+        assert first.read_message().status == 200
+    assert_refused(client.get(), 503, "limits.sandbox_connections")
+    client.drop()
+    wait_until(lambda: proxy.json("status")["connections"] == 0, "their places to be free")
+
+
+@pytest.mark.settings({"timeouts.pool_idle": "200ms"})
+def test_an_origin_cannot_keep_a_connection_that_no_request_uses(net, proxy):
+    origin = net.http2(HOST, settings={Setting.INITIAL_WINDOW_SIZE: 1})
+    client = proxy.http2(HOST)
+    near = client.start("PUT", "/manual/held", end=False)
+    far = origin.stream("/manual/held")
+    assert far.connection.ping()
+    near.send(b"more than the window", end=True)
+    assert client.ping()
+    far.respond()
+    assert near.read_message().status == 200
+    far.connection.read_end()
 
 
 def unfinished_heads(net, proxy):
