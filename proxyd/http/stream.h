@@ -24,7 +24,7 @@ struct stream_events {
     void (*hang_up)(struct stream *stream);
     /* The other end has left. With no trouble, it has sent and received all that it needs to. */
     void (*close)(struct stream *stream, const struct trouble *trouble);
-    /* The bytes of memory that it holds. Only an origin's codec is asked. */
+    /* The bytes of memory that it holds. Needed of whatever an exchange sends a request to. */
     size_t (*weigh)(struct stream *stream);
 };
 

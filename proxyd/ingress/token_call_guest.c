@@ -46,6 +46,12 @@ static void on_guest_close(struct stream *stream, const struct trouble *trouble)
     note_guest(call_of(stream));
 }
 
+static size_t weigh(struct stream *stream)
+{
+    const struct token_call *self = call_of(stream);
+    return arena_weight(&self->arena) + self->body.size;
+}
+
 static bool copy_request(struct token_call *self, const struct exchange *exchange)
 {
     const struct http_head *head = &exchange->head;
@@ -64,7 +70,8 @@ static void take_over(struct exchange *exchange, const struct credential *creden
                                                 .data = on_guest_data,
                                                 .end = on_guest_end,
                                                 .resume = on_guest_resume,
-                                                .close = on_guest_close};
+                                                .close = on_guest_close,
+                                                .weigh = weigh};
     struct trouble trouble = trouble_out_of_memory();
     exchange->allowed = true;
     struct token_call *self = token_call_begin(exchange->client, credential, false, &trouble);

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlencode
 import pytest
 
 from harness.client import basic
+from harness.limits import KIB, counter
 from harness.origin import reply
 from harness.waiting import wait_until
 
@@ -286,6 +287,16 @@ def test_expect_continue_and_http2(proxy, provider):
         encode(RENEWAL, FORM))
     assert json.loads(response.body)["access_token"] == ACCESS
     assert proxy.http2("api.test").get("/", {"authorization": f"Bearer {ACCESS}"}).status == 200
+
+
+@pytest.mark.settings({"limits.sandbox_memory": "1MiB"})
+def test_unfinished_token_requests_count_as_the_sandboxs_memory(proxy, provider):
+    client = proxy.http2("auth.test")
+    for _ in range(40):
+        client.start("POST", "/oauth/token", end=False).send(bytes(60 * KIB))
+    client.read_end()
+    assert counter(proxy, "limit_sandbox_memory") == 1
+    assert ask(proxy, LOGIN).status == 200
 
 
 @pytest.mark.full
