@@ -110,6 +110,14 @@ def test_streams_to_an_http1_origin_count_as_connections(net, proxy):
     wait_until(lambda: proxy.json("status")["connections"] == 0, "their places to be free")
 
 
+@pytest.mark.full
+def test_the_default_limits_let_every_stream_reach_an_http1_origin(net, proxy):
+    origin, client = net.https(HOST, lambda request, peer: None), proxy.http2(HOST)
+    streams = [client.start("GET", "/never") for _ in range(128)]
+    wait_until(lambda: len(origin.requests) == 128, "the requests")
+    assert not any(stream.head or stream.cut for stream in streams)
+
+
 @pytest.mark.settings({"limits.sandbox_connections": 2})
 def test_streams_that_share_a_connection_do_not(net, proxy):
     origin, client = net.http2(HOST), proxy.http2(HOST)
