@@ -1,6 +1,7 @@
 #include "proxyd/privilege/calls.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -31,7 +32,7 @@ static const char free_calls[] =
     "gettimeofday time poll ppoll ppoll_time64 select pselect6 epoll_create1 epoll_ctl epoll_wait "
     "epoll_pwait epoll_pwait2 eventfd2 timerfd_create timerfd_settime timerfd_settime64 "
     /* descriptors */
-    "read readv pread64 write writev pwrite64 lseek _llseek close dup dup2 dup3 fcntl fcntl64 "
+    "read readv pread64 write writev pwrite64 lseek _llseek close dup dup2 dup3 "
     "flock pipe pipe2 splice sendfile sendfile64 memfd_create "
     /* files, which Landlock narrows */
     "open openat stat lstat fstat stat64 lstat64 fstat64 newfstatat fstatat64 statx statfs fstatfs "
@@ -90,6 +91,13 @@ static const struct narrow_call {
 #endif
 };
 
+/* The others, like O_ASYNC, can have the kernel signal another process. */
+static const uint32_t fcntl_commands[] = {
+    F_DUPFD,      F_DUPFD_CLOEXEC, F_GETFD,      F_SETFD,     F_GETFL,
+    F_GETLK,      F_SETLK,         F_SETLKW,     F_OFD_GETLK, F_OFD_SETLK,
+    F_OFD_SETLKW, F_GETPIPE_SZ,    F_SETPIPE_SZ, F_GET_SEALS, F_ADD_SEALS,
+};
+
 /* Netlink lists this machine's addresses, for the guard. */
 static const struct socket_kind {
     uint32_t family, type, protocol;
@@ -134,6 +142,16 @@ static void allow_free_calls(struct draft *draft)
         allow(draft, strsep(&rest, " "), NULL, 0);
 }
 
+static void allow_fcntl(struct draft *draft, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(fcntl_commands); i++) {
+        const struct scmp_arg_cmp command = masked(1, WHOLE, fcntl_commands[i]);
+        allow(draft, name, &command, 1);
+    }
+    const struct scmp_arg_cmp flags[] = {masked(1, WHOLE, F_SETFL), masked(2, O_ASYNC, 0)};
+    allow(draft, name, flags, COUNT_OF(flags));
+}
+
 static void allow_narrow_calls(struct draft *draft)
 {
     for (size_t i = 0; i < COUNT_OF(narrow_calls); i++) {
@@ -166,6 +184,8 @@ bool calls_restrict(struct error *err)
     draft.failure = seccomp_attr_set(draft.filter, SCMP_FLTATR_API_SYSRAWRC, 1);
     allow_free_calls(&draft);
     allow_narrow_calls(&draft);
+    allow_fcntl(&draft, "fcntl");
+    allow_fcntl(&draft, "fcntl64");
     int failure = draft.failure ? draft.failure : seccomp_load(draft.filter);
     seccomp_release(draft.filter);
     errno = -failure;

@@ -66,6 +66,8 @@ static const struct {
     {"/var/lib/sss/pipes", ACCESS_CONNECT_UNIX},
 };
 
+static bool ruleset_applied; /* set while there is one thread */
+
 struct ruleset {
     int fd;
     uint64_t governed;
@@ -163,16 +165,18 @@ bool paths_restrict(const char *home, struct error *err)
     if (!ruleset.failure && syscall(SYS_landlock_restrict_self, ruleset.fd, 0) != 0)
         ruleset.failure = errno;
     close(ruleset.fd);
+    ruleset_applied = !ruleset.failure;
     errno = ruleset.failure;
     return !ruleset.failure || FAIL_ERRNO(err, "cannot confine proxyd with Landlock");
 }
 
-/* No call tells. But Landlock leaves access() alone, and so refuses what the modes would allow. */
+/* No call tells. But Landlock leaves access() alone, and so refuses what the modes would allow.
+ * So does AppArmor, which must not pass for it. */
 bool paths_are_restricted(void)
 {
     int fd = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
-        return errno == EACCES && access("/", R_OK) == 0;
+        return ruleset_applied && errno == EACCES && access("/", R_OK) == 0;
     close(fd);
     return false;
 }

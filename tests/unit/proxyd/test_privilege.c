@@ -2,6 +2,7 @@
  * the other. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/landlock.h>
 #include <linux/netlink.h>
 #include <pthread.h>
 #include <sched.h>
@@ -159,11 +160,23 @@ static long signal_parent(void)
     return kill(getppid(), 0);
 }
 
+static long aim_signals_at_parent(void)
+{
+    return fcntl(socket(AF_UNIX, SOCK_STREAM, 0), F_SETOWN, getppid());
+}
+
+static long ask_for_signals(void)
+{
+    return fcntl(socket(AF_UNIX, SOCK_STREAM, 0), F_SETFL, O_ASYNC);
+}
+
 static void test_no_other_process_can_be_signalled(void **state)
 {
     (void)state;
     prepare(0);
     assert_stopped(signal_parent, ENOSYS);
+    assert_stopped(aim_signals_at_parent, ENOSYS);
+    assert_stopped(ask_for_signals, ENOSYS);
 }
 
 static void *use_home(void *ok)
@@ -197,6 +210,25 @@ static void test_a_free_process_is_not_called_confined(void **state)
     assert_true(json_is_false(json_object_get(measures, "seccomp")));
     assert_true(json_is_false(json_object_get(measures, "landlock")));
     assert_true(json_is_false(json_object_get(measures, "no_core_dumps")));
+}
+
+static long describe_under_other_rules(void)
+{
+    const struct landlock_ruleset_attr rules = {.handled_access_fs = LANDLOCK_ACCESS_FS_READ_DIR};
+    long ruleset = syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) != 0 ||
+        syscall(SYS_landlock_restrict_self, ruleset, 0) != 0)
+        return -1;
+    json_auto_t *measures = privilege_describe();
+    errno = EINVAL;
+    return json_is_false(json_object_get(measures, "landlock")) ? 0 : -1;
+}
+
+static void test_rules_that_only_forbid_listing_do_not_pass_for_ours(void **state)
+{
+    (void)state;
+    prepare(1);
+    assert_int_equal(errno_of(describe_under_other_rules, false), 0);
 }
 
 #ifdef __SANITIZE_ADDRESS__
@@ -238,6 +270,7 @@ int main(void)
         SCRATCH_TEST(test_no_other_process_can_be_signalled),
         SCRATCH_TEST(test_threads_start_and_write_the_home),
         cmocka_unit_test(test_a_free_process_is_not_called_confined),
+        SCRATCH_TEST(test_rules_that_only_forbid_listing_do_not_pass_for_ours),
 #ifdef __SANITIZE_ADDRESS__
         SCRATCH_TEST(test_a_leak_is_still_found),
 #endif
