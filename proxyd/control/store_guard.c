@@ -11,6 +11,8 @@
 #include "common/home.h"
 #include "common/log.h"
 
+/* An older store beside the present mark would be refused in its turn. */
+#define RESTORE_ADVICE "restore " HOME_STORE " and " STORE_MARK_FILE " from a backup"
 #define MARK_LIMIT 64
 #define FNV_BASIS 2166136261U
 #define FNV_PRIME 16777619U
@@ -43,8 +45,8 @@ static bool fail_behind(const char *home, int64_t revision, int64_t mark, struct
 {
     return FAIL(err, ERROR_INTERNAL,
                 "the store in %s has lost changes: it had reached revision %" PRId64
-                " and holds %" PRId64 "; restore " HOME_STORE " and its -wal file from a backup, "
-                "or remove " STORE_MARK_FILE " to go on without those changes",
+                " and holds %" PRId64 "; " RESTORE_ADVICE ", or remove " STORE_MARK_FILE
+                " to go on without those changes",
                 home, mark, revision);
 }
 
@@ -175,7 +177,7 @@ bool store_guard_check(sqlite3 *db, const char *home, int64_t mark, struct error
     if (!equal)
         return FAIL(err, ERROR_INTERNAL,
                     "the store in %s is damaged: its rules, sandboxes or kits are not as they were "
-                    "written; restore it from a backup, or move it away to start afresh",
+                    "written; " RESTORE_ADVICE ", or move both away to start afresh",
                     home);
     return revision >= mark || fail_behind(home, revision, mark, err);
 }

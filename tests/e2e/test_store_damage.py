@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import shutil
 import sqlite3
 
@@ -79,6 +80,19 @@ def test_a_damaged_log_after_a_crash(postern, damage, settled):
     assert_refused(postern, "lost changes")
     (postern.home / "postern.revision").unlink()
     assert all(rule["decision"] == "allow" for rule in postern.rules())
+
+
+@pytest.mark.parametrize("name", ["missing", "lost-row"])
+def test_restoring_the_files_that_the_refusal_names_is_enough(postern, name):
+    fill(postern)
+    rules = postern.rules()
+    backup = shutil.copytree(postern.home, postern.folder / "backup")
+    postern.allow("later.example")
+    STORE_DAMAGE[name][0](postern.home / "postern.db")
+    advice = re.search("restore (.*) from a backup", postern.ctl("ls", status=2).stderr)
+    for file in advice[1].split(" and "):
+        shutil.copy(backup / file, postern.home)
+    assert postern.rules() == rules
 
 
 @pytest.mark.full
