@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/store_advice.h"
 
 enum {
     BUSY_TIMEOUT_MS = 5000,
@@ -16,7 +17,7 @@ static const char *mend_for(int code)
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
     case SQLITE_ERROR: /* our statements are fixed, so it is the schema that is wrong */
-        return "; restore it from a backup, or move it away to start afresh";
+        return "; " STORE_MEND_ADVICE;
     case SQLITE_FULL:
         return "; make room on its disk";
     case SQLITE_READONLY:

@@ -12,6 +12,7 @@
 #include "common/file.h"
 #include "common/key_file.h"
 #include "common/random.h"
+#include "common/store_advice.h"
 #include "common/text.h"
 #include "credstore/store.h"
 
@@ -203,6 +204,7 @@ bool cipher_unseal(const struct cipher *cipher, const struct secret_row *row, st
     return decrypt(cipher, row, value) ||
            FAIL(err, ERROR_INTERNAL,
                 "cannot decrypt the secret %s: the key file %s is not the one that it was stored "
-                "under, or the store was edited; restore them from a backup, or " START_AFRESH,
+                "under, or the store was edited; " STORE_RESTORE_ADVICE
+                ", along with the key file, or " START_AFRESH,
                 SHOWN(slice_of(secret_name(&row->terms))), cipher->path);
 }

@@ -6,6 +6,7 @@
 
 #include "audit/space.h"
 #include "common/home.h"
+#include "common/store_advice.h"
 #include "credstore/store.h"
 #include "mitm-ca/report.h"
 #include "policyctl/answer.h"
@@ -110,8 +111,7 @@ void diagnose_store(const struct facts *facts, struct finding *finding)
 {
     AUTO_FREE char *path = home_path(facts->home, HOME_STORE);
     if (facts->store_damaged)
-        finding_add_error(finding, GRADE_FAILED, "restore " HOME_STORE " from a backup",
-                          &facts->store_failure);
+        finding_add_error(finding, GRADE_FAILED, STORE_MEND_ADVICE, &facts->store_failure);
     else if (facts->status)
         finding_add(finding, GRADE_OK, NULL, "revision %lld is in force",
                     answer_number(facts->status, "revision"));

@@ -6,6 +6,7 @@
 
 #include "common/alloc.h"
 #include "common/progress.h"
+#include "common/store_advice.h"
 #include "common/text.h"
 
 /* `definition` is the whole rule. rule_resources only serves to find rules by what they hold.
@@ -183,16 +184,15 @@ static bool load_row(sqlite3_stmt *row, void *changes, struct error *err)
     int created_via = sqlite3_column_int(row, 2);
     if (source < 0 || source > RULE_GLOBAL || created_via < 0 || created_via > CREATED_VIA_APPROVAL)
         return FAIL(err, ERROR_INTERNAL,
-                    "stored rule %lld has an unknown source; restore the store from a backup",
-                    (long long)age);
+                    "stored rule %lld has an unknown source; " STORE_MEND_ADVICE, (long long)age);
     json_auto_t *definition = json_parse(db_column_bytes(row, 3), err);
     struct provenance provenance = {(enum rule_source)source, (enum created_via)created_via, age,
                                     db_column_text(row, 4)};
     struct rule *rule = definition ? rule_from_json(definition, provenance, err) : NULL;
     if (!rule) {
-        err->code = ERROR_INTERNAL;
-        return FAIL_PREFIX(err, "stored rule %lld is damaged, so restore the store from a backup",
-                           (long long)age);
+        const struct error cause = *err;
+        return FAIL(err, ERROR_INTERNAL, "stored rule %lld is damaged: %.*s; " STORE_MEND_ADVICE,
+                    (long long)age, (int)strcspn(cause.message, ";"), cause.message);
     }
     rule_changes_put(changes, rule);
     rule_unref(rule);

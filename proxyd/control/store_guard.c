@@ -10,10 +10,12 @@
 #include "common/file.h"
 #include "common/home.h"
 #include "common/log.h"
+#include "common/store_advice.h"
 
-/* An older store beside the present mark would be refused in its turn. */
-#define RESTORE_ADVICE "restore " HOME_STORE " and " STORE_MARK_FILE " from a backup"
 #define MARK_LIMIT 64
+#define MARK_DIGITS 20
+#define MARK_UNFINISHED (-1) /* there was a store, of an unknown revision */
+#define MARK_GARBLED (-2)
 #define FNV_BASIS 2166136261U
 #define FNV_PRIME 16777619U
 
@@ -21,19 +23,37 @@
  * must set state.checksum to NULL. */
 static const char *const guarded_tables[] = {"rules", "sandboxes", "kits", "org_document"};
 
+/* A first write that was cut short leaves nothing, leading zeros, or a block never filled. */
+static bool is_unfinished(struct slice text)
+{
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.ptr[i] != '0' && text.ptr[i] != '\0')
+            return false;
+    }
+    return true;
+}
+
 int64_t store_guard_read_mark(const char *home)
 {
     AUTO_FREE char *path = home_path(home, STORE_MARK_FILE);
     AUTO_BUF struct buf text = {0};
-    struct error absent;
-    return file_read(path, MARK_LIMIT, &text, &absent) ? strtoll(buf_string(&text), NULL, 10) : 0;
+    struct error unread;
+    if (access(path, F_OK) != 0)
+        return 0;
+    if (!file_read(path, MARK_LIMIT, &text, &unread))
+        return MARK_GARBLED;
+    if (is_unfinished(buf_slice(&text)))
+        return MARK_UNFINISHED;
+    const char *digits = buf_string(&text);
+    bool sound = strspn(digits, "0123456789") == MARK_DIGITS && digits[MARK_DIGITS] == '\n';
+    return sound ? strtoll(digits, NULL, 10) : MARK_GARBLED;
 }
 
 /* Written in place and not synced: a mark that lags misses some losses, but accuses no store. */
 void store_guard_write_mark(const char *home, uint64_t revision)
 {
     AUTO_FREE char *path = home_path(home, STORE_MARK_FILE);
-    AUTO_FREE char *text = xformat("%020" PRIu64 "\n", revision);
+    AUTO_FREE char *text = xformat("%0*" PRIu64 "\n", MARK_DIGITS, revision);
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0 || !file_write_all(fd, slice_of(text)))
         log_warning("cannot write %s: %s", path, strerror(errno));
@@ -43,9 +63,15 @@ void store_guard_write_mark(const char *home, uint64_t revision)
 
 static bool fail_behind(const char *home, int64_t revision, int64_t mark, struct error *err)
 {
+    if (mark == MARK_UNFINISHED)
+        return FAIL(
+            err, ERROR_INTERNAL,
+            "the store in %s has lost changes: it is missing or empty, though " STORE_MARK_FILE
+            " is there; " STORE_MEND_ADVICE,
+            home);
     return FAIL(err, ERROR_INTERNAL,
                 "the store in %s has lost changes: it had reached revision %" PRId64
-                " and holds %" PRId64 "; " RESTORE_ADVICE ", or remove " STORE_MARK_FILE
+                " and holds %" PRId64 "; " STORE_RESTORE_ADVICE ", or remove " STORE_MARK_FILE
                 " to go on without those changes",
                 home, mark, revision);
 }
@@ -67,16 +93,22 @@ bool store_guard_check_size(const char *home, int64_t mark, struct error *err)
 {
     AUTO_FREE char *path = home_path(home, HOME_STORE);
     struct stat info;
+    if (mark == MARK_GARBLED)
+        return FAIL(err, ERROR_INTERNAL,
+                    "%s/" STORE_MARK_FILE " is garbled or unreadable, so the store cannot be "
+                    "checked for lost changes; " STORE_RESTORE_ADVICE ", or remove " STORE_MARK_FILE
+                    " to go on with the store as it is",
+                    home);
     /* SQLite reads a file of one byte as empty too. */
     bool empty = stat(path, &info) == 0 ? info.st_size <= 1 : errno == ENOENT;
-    return mark <= 0 || !empty || fail_behind(home, 0, mark, err);
+    return mark == 0 || !empty || fail_behind(home, 0, mark, err);
 }
 
 bool store_guard_check_file(const char *home, int64_t mark, struct error *err)
 {
     AUTO_FREE char *path = home_path(home, HOME_STORE);
     return store_guard_check_size(home, mark, err) &&
-           (mark <= 0 || !has_no_schema(path) || fail_behind(home, 0, mark, err));
+           (mark == 0 || !has_no_schema(path) || fail_behind(home, 0, mark, err));
 }
 
 /* FNV-1a, which any one altered byte changes. It is against accidents, not against a forger. */
@@ -177,7 +209,7 @@ bool store_guard_check(sqlite3 *db, const char *home, int64_t mark, struct error
     if (!equal)
         return FAIL(err, ERROR_INTERNAL,
                     "the store in %s is damaged: its rules, sandboxes or kits are not as they were "
-                    "written; " RESTORE_ADVICE ", or move both away to start afresh",
+                    "written; " STORE_MEND_ADVICE,
                     home);
     return revision >= mark || fail_behind(home, revision, mark, err);
 }

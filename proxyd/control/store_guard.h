@@ -6,7 +6,8 @@
 
 #define STORE_MARK_FILE "postern.revision"
 
-/* The revision that the home's store is known to have reached, or 0. Read it before the store. */
+/* The revision that the home's store is known to have reached, or 0; negative if the file
+ * does not say, which the checks below judge. Read it before the store. */
 int64_t store_guard_read_mark(const char *home);
 
 /* Call it after the commit, so that the mark is never ahead of a sound store. */

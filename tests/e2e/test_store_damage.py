@@ -34,7 +34,7 @@ def contents(postern):
 def assert_refused(postern, cause):
     before = contents(postern)
     for result in (postern.run("proxyd", status=2), postern.ctl("ls", status=2)):
-        assert cause in result.stderr and "from a backup" in result.stderr
+        assert cause in result.stderr and "from one backup" in result.stderr
     assert contents(postern) == before
 
 
@@ -89,10 +89,49 @@ def test_restoring_the_files_that_the_refusal_names_is_enough(postern, name):
     backup = shutil.copytree(postern.home, postern.folder / "backup")
     postern.allow("later.example")
     STORE_DAMAGE[name][0](postern.home / "postern.db")
-    advice = re.search("restore (.*) from a backup", postern.ctl("ls", status=2).stderr)
-    for file in advice[1].split(" and "):
-        shutil.copy(backup / file, postern.home)
+    follow_advice(postern, backup, postern.ctl("ls", status=2).stderr)
     assert postern.rules() == rules
+
+
+def follow_advice(postern, backup, advice):
+    steps = re.search("remove (.*), then restore (.*) from one backup", advice)
+    removed, restored = (re.findall(r"postern\.[\w-]+", step) for step in steps.groups())
+    for file in removed:
+        (postern.home / file).unlink(missing_ok=True)
+    for file in restored:
+        if (backup / file).exists():
+            shutil.copy(backup / file, postern.home)
+
+
+def test_the_hint_of_diagnose_leaves_no_newer_log_to_be_applied(postern):
+    fill(postern)
+    rules = postern.rules()
+    backup = shutil.copytree(postern.home, postern.folder / "backup")
+    postern.start()
+    postern.allow("later.example")
+    postern.kill()
+    (postern.home / "postern.db").unlink()
+    checks = postern.json("diagnose", status=1)["checks"]
+    follow_advice(postern, backup, next(row["mend"] for row in checks if row["name"] == "store"))
+    assert postern.rules() == rules
+
+
+def test_a_garbled_revision_is_refused(postern):
+    fill(postern)
+    (postern.home / "postern.revision").write_text("junk\n")
+    assert_refused(postern, "postern.revision is garbled")
+    (postern.home / "postern.db").unlink()
+    assert_refused(postern, "postern.revision is garbled")
+
+
+@pytest.mark.parametrize("left", [b"", bytes(21)], ids=["empty", "unfilled"])
+def test_an_unfinished_revision_asks_only_for_a_store(postern, left):
+    fill(postern)
+    rules = postern.rules()
+    (postern.home / "postern.revision").write_bytes(left)
+    assert postern.rules() == rules
+    (postern.home / "postern.db").unlink()
+    assert_refused(postern, "lost changes")
 
 
 @pytest.mark.full

@@ -69,7 +69,7 @@ static void test_a_newer_or_damaged_store_is_refused(void **state)
     db_close(open_store(2));
     write_file("store", "these words are no database, whatever the file is called");
     assert_null(db_open("store", migrations, 2, &err));
-    assert_contains(err.message, "restore it");
+    assert_contains(err.message, "together from one backup");
 }
 
 static void test_transactions(void **state)
