@@ -69,7 +69,7 @@ static bool open_copy(const char *path, MMDB_s *mmdb, struct error *err)
     int file = broker_open(path, O_NONBLOCK);
     if (file < 0)
         return errno == EISDIR ? FAIL_INVALID(err, "it is a folder, and not a regular file")
-                               : FAIL_ERRNO(err, "it cannot be opened");
+                               : FAIL_ERRNO(err, "it cannot be opened") || broker_explain(err);
     int copy = memfd_create("geo", MFD_CLOEXEC);
     bool opened = copy < 0 ? FAIL_ERRNO(err, "it cannot be copied")
                            : copy_file(file, copy, err) && map_copy(copy, mmdb, err);

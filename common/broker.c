@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/file.h"
 
 static const struct broker *appointed;
+static _Thread_local bool found_gone;
 
 void broker_set(const struct broker *broker)
 {
@@ -22,13 +24,28 @@ static bool should_ask(void)
 /* With the broker gone, the process's own failure stands. */
 static bool outcome(bool ok, int own_cause)
 {
-    if (!ok && errno == ESRCH)
+    found_gone = !ok && errno == ESRCH;
+    if (found_gone)
         errno = own_cause;
     return ok;
 }
 
+bool broker_explain(struct error *err)
+{
+    if (!found_gone)
+        return false;
+    found_gone = false;
+    int cause = errno;
+    const struct error own = *err;
+    error_set(err, own.code, "%.*s, and the helper process has ended; restart proxyd",
+              (int)strcspn(own.message, ";"), own.message);
+    errno = cause;
+    return false;
+}
+
 int broker_open(const char *path, int flags)
 {
+    found_gone = false;
     int fd = open(path, O_RDONLY | O_CLOEXEC | flags);
     if (fd >= 0 || !should_ask())
         return fd;
@@ -57,7 +74,7 @@ bool broker_replace_config(const char *path, struct slice text, mode_t mode, str
         return false;
     int cause = errno;
     return outcome(appointed->replace_config(appointed->context, text, mode), cause) ||
-           FAIL_ERRNO(err, "cannot write %s", path);
+           FAIL_ERRNO(err, "cannot write %s", path) || broker_explain(err);
 }
 
 /* A daemon that was killed leaves its file behind. One that answers is somebody else's. */
@@ -87,6 +104,7 @@ void broker_sweep(const struct endpoint *endpoint)
 
 bool broker_bind(int fd, const struct endpoint *endpoint)
 {
+    found_gone = false;
     struct sockaddr_storage address;
     socklen_t length = endpoint_to_sockaddr(endpoint, &address);
     if (endpoint->path[0])

@@ -46,7 +46,7 @@ bool file_read(const char *path, size_t limit, struct buf *out, struct error *er
         error_set_errno(err, "cannot open %s", path);
         if (errno == ENOENT)
             err->code = ERROR_NOT_FOUND;
-        return false;
+        return broker_explain(err);
     }
     bool ok = file_read_fd(fd, path, limit, out, err);
     close(fd);

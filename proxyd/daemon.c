@@ -12,6 +12,7 @@
 #include "common/log.h"
 #include "common/path.h"
 #include "proxyd/api.h"
+#include "proxyd/control/op_secrets.h"
 #include "proxyd/control/org_watch.h"
 #include "proxyd/crew.h"
 #include "proxyd/deployment.h"
@@ -114,6 +115,8 @@ bool daemon_run(const struct control_options *options, const struct daemon_optio
     prepare_process(&signals);
     if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS)
         return FAIL(err, ERROR_INTERNAL, "cannot initialise c-ares");
+    if (own->no_commands)
+        secrets_forgo_commands();
     AUTO_FREE char *home = home_prepare(options->home, err);
     struct helper *helper =
         home ? start_helper(home, options->config_file, !own->no_commands, err) : NULL;

@@ -72,10 +72,20 @@ static void warn_of_losses(const struct call *call, const json_t *earlier, const
     }
 }
 
+static bool commands_forgone;
+
+void secrets_forgo_commands(void)
+{
+    commands_forgone = true;
+}
+
 void secrets_warn_of_value(const struct call *call, const struct secret_request *asked)
 {
     const struct secret_terms *terms = &asked->terms;
     const char *doubt = terms->source == SOURCE_VALUE ? secret_value_doubt(asked->payload) : NULL;
+    if (commands_forgone && terms->source != SOURCE_VALUE && terms->source != SOURCE_OAUTH)
+        change_warn(call->change, "proxyd runs with --no-commands, so this secret will not be "
+                                  "fetched; store the value, or restart proxyd without that flag");
     if (doubt)
         change_warn(call->change,
                     "the value%s%s %s, and is sent just so; if that is no part of the secret, "

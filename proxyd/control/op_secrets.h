@@ -14,3 +14,6 @@ void secrets_note_if_unreachable(const struct call *call, const struct secret_te
 
 /* Of one that is too short to scrub, or that seems to hold more than the secret. */
 void secrets_warn_of_value(const struct call *call, const struct secret_request *asked);
+
+/* Says that this process will fetch no secret from a source. Call it while there is one thread. */
+void secrets_forgo_commands(void);

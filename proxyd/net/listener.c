@@ -78,6 +78,7 @@ int listener_bind(const struct endpoint *endpoint, int type, int retiring, struc
     char text[ENDPOINT_TEXT_SIZE];
     error_set(err, ERROR_CONFLICT, "cannot listen on %s: %s; %s", endpoint_format(endpoint, text),
               strerror(error), mend_for(error));
+    broker_explain(err);
     if (fd >= 0)
         close(fd);
     return -1;

@@ -188,7 +188,9 @@ bool roots_trust_file(SSL_CTX *context, const char *path, struct error *err)
     BIO *file = fd < 0 ? NULL : buffered(fd);
     bool ok = file && add_all(SSL_CTX_get_cert_store(context), file);
     BIO_free_all(file);
-    return ok || FAIL_INVALID(
-                     err, "upstream.ca_file: cannot load %s: %s; name a file of PEM certificates",
-                     path, cause);
+    return ok ||
+           FAIL_INVALID(err,
+                        "upstream.ca_file: cannot load %s: %s; name a file of PEM certificates",
+                        path, cause) ||
+           broker_explain(err);
 }

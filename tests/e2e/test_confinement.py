@@ -108,6 +108,14 @@ def test_with_no_commands_a_secrets_command_never_runs(net, postern):
     assert desk.lines("runs") == []
 
 
+@pytest.mark.parametrize("flags", [[], ["--no-commands"]])
+def test_storing_a_secret_that_will_not_be_fetched_warns(postern, flags):
+    postern.start(*flags)
+    for source in (["--command", "echo 0123456789"], ["--ref", "op://vault/item/field"]):
+        stored = postern.ctl("secret", "set-custom", "--host", "a.test", "--env", "KEY", *source)
+        assert ("will not be fetched" in stored.stderr) == bool(flags)
+
+
 @needs_landlock
 def test_without_its_helper_it_cannot_read_outside_and_says_why(net, postern):
     desk = Desk(net, postern)
@@ -116,6 +124,8 @@ def test_without_its_helper_it_cannot_read_outside_and_says_why(net, postern):
     postern.send_signal(signal.SIGHUP)
     wait_until(lambda: "the reload failed" in postern.log, "the reload")
     assert "the helper process has ended" in postern.log and "Permission denied" in postern.log
+    refusal = postern.ctl("settings", "set", "timeouts.idle", "5m", status=2)
+    assert "the helper process has ended; restart proxyd" in refusal.stderr
     postern.deny("other.test")
     assert postern.fetch("http://other.test/").status == 403
 
