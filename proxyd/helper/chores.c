@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -27,6 +29,19 @@ static bool is_of_the_kernel(int fd)
            system.f_type == TRACEFS_MAGIC;
 }
 
+/* A link such as /proc/PID/fd/N leads to what a process holds, even to a file with no name.
+ * Without openat2, links are followed by their text, which reaches only files that have one. */
+static int open_by_name(const char *path)
+{
+    const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    const struct open_how how = {.flags = flags, .resolve = RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    if (fd >= 0 || (errno != ENOSYS && errno != EPERM))
+        return fd;
+    char real[PATH_MAX];
+    return realpath(path, real) ? open(real, flags | O_NOFOLLOW) : -1;
+}
+
 int chore_open(struct chore *chore)
 {
     char path[PATH_MAX];
@@ -38,9 +53,9 @@ int chore_open(struct chore *chore)
         return errno;
     if (refusal_of(&info))
         return refusal_of(&info);
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    int fd = open_by_name(path);
     if (fd < 0)
-        return errno;
+        return errno == ELOOP ? EACCES : errno; /* stat would have met a true loop */
     if (fstat(fd, &info) != 0 || refusal_of(&info) || is_of_the_kernel(fd)) {
         close(fd);
         return EACCES;

@@ -121,7 +121,6 @@ static void grant_system(struct ruleset *ruleset)
     grant_search_path(ruleset, secure_getenv(X509_get_default_cert_dir_env()));
     grant_search_path(ruleset, secure_getenv("LD_LIBRARY_PATH"));
     grant(ruleset, getenv("CREDENTIALS_DIRECTORY"), READ);
-    grant(ruleset, getenv("NOTIFY_SOCKET"), ACCESS_CONNECT_UNIX);
     /* Never closed: /proc forgets a folder that nobody holds, and the rule would go with it. */
     grant_descriptor(ruleset, open("/proc/self", O_PATH | O_CLOEXEC), READ);
 }
@@ -140,9 +139,8 @@ static struct ruleset_attributes attributes_for(long version)
     struct ruleset_attributes attributes = {0};
     for (size_t i = 0; i < COUNT_OF(additions) && additions[i].version <= version; i++)
         attributes.files |= additions[i].access;
-    const char *manager = getenv("NOTIFY_SOCKET");
     if (version >= VERSION_WITH_SCOPES)
-        attributes.scopes = SCOPE_SIGNAL | (manager && manager[0] == '@' ? 0 : SCOPE_ABSTRACT_UNIX);
+        attributes.scopes = SCOPE_SIGNAL | SCOPE_ABSTRACT_UNIX;
     return attributes;
 }
 

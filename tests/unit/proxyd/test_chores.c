@@ -1,5 +1,6 @@
 /* What the helper process refuses to do for the daemon. */
 #include <errno.h>
+#include <sys/mman.h>
 
 #include "common/broker.h"
 #include "proxyd/helper/chores.h"
@@ -22,6 +23,16 @@ static void test_only_regular_files_are_opened(void **state)
     assert_int_equal(refusal_to_open(*state), EISDIR);
 }
 
+static void test_what_a_process_holds_is_not_opened_through_proc(void **state)
+{
+    (void)state;
+    int held = memfd_create("held", MFD_CLOEXEC);
+    assert_true(held >= 0);
+    AUTO_FREE char *link = xformat("/proc/self/fd/%d", held);
+    assert_int_not_equal(refusal_to_open(link), 0);
+    close(held);
+}
+
 static void test_only_dead_sockets_are_removed(void **state)
 {
     AUTO_FREE char *name = xformat("unix:%s/entry", (char *)*state);
@@ -41,6 +52,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(test_only_regular_files_are_opened),
+        SCRATCH_TEST(test_what_a_process_holds_is_not_opened_through_proc),
         SCRATCH_TEST(test_only_dead_sockets_are_removed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
