@@ -6,11 +6,12 @@
 
 #include "common/error.h"
 
-#define LIBCURL_FUNCTIONS(X)                                                                       \
-    X(easy_cleanup)                                                                                \
-    X(easy_getinfo) X(easy_header) X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror)    \
-        X(free) X(global_cleanup) X(global_init) X(slist_append) X(slist_free_all) X(url)          \
-            X(url_cleanup) X(url_get) X(url_set)
+/* clang-format off */
+#define LIBCURL_FUNCTIONS(X) \
+    X(easy_cleanup) X(easy_getinfo) X(easy_header) X(easy_init) X(easy_perform) X(easy_setopt) \
+    X(easy_strerror) X(free) X(global_cleanup) X(global_init) X(slist_append) X(slist_free_all) \
+    X(url) X(url_cleanup) X(url_get) X(url_set)
+/* clang-format on */
 
 #define LIBCURL_MEMBER(name) __typeof__(curl_##name) *(name);
 

@@ -16,7 +16,7 @@ struct dial {
     struct deadline deadline, stagger;
     struct channel *attempts[MOST_ADDRESSES]; /* by address */
     size_t started;
-    int64_t step_began; /* connecting, and then the handshake */
+    int64_t step_began;     /* connecting, and then the handshake */
     struct detour *detour;  /* in their place, behind a parent proxy */
     int error;              /* of the attempt that tells most */
     struct channel *winner; /* set while its handshake runs */
