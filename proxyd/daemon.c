@@ -145,8 +145,11 @@ bool daemon_run(const struct control_options *options, const struct daemon_optio
 
 bool daemon_check(const struct control_options *options, struct error *err)
 {
-    const struct deployment_plan plan = {.generation = control_preview(options, err)};
-    struct deployment *deployment = plan.generation ? deployment_new(&plan, err) : NULL;
+    struct deployment_plan plan = {.generation = control_preview(options, err)};
+    if (!plan.generation)
+        return false;
+    plan.workers = plan.generation->settings->workers;
+    struct deployment *deployment = deployment_new(&plan, err);
     bool ok = deployment != NULL;
     deployment_free(deployment);
     generation_unref(plan.generation);
