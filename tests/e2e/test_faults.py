@@ -272,7 +272,7 @@ def test_a_read_only_home_is_named_and_left_alone(small_home, postern):
 # The clock
 
 
-@pytest.mark.settings({"timeouts.first_byte": "300ms", "audit.rotate_events": 1})
+@pytest.mark.settings({"timeouts.first_byte": "300ms", "audit.rotate_bytes": 1})
 def test_timeouts_and_the_audit_chain_ignore_the_wall_clock(net, faults, proxy):
     net.tcp("api.test", 7)
     net.http("api.test", lambda request, peer: faults.jump(int(request.target[1:])))
