@@ -205,7 +205,7 @@ static void write_path_example(const struct rule *rule, struct buf *out)
 {
     const char *pattern = rule->paths.items[draw(rule->paths.count)];
     for (const char *byte = *pattern == '/' ? pattern : "/"; *byte; byte++)
-        buf_append_byte(out, *byte == '*' ? 'a' : *byte);
+        buf_append_byte(out, (char)(*byte == '*' ? 'a' : *byte));
 }
 
 static struct slice keep(struct arena *texts, const struct buf *text)
