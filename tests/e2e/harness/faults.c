@@ -37,7 +37,7 @@ static struct orders {
     _Atomic int64_t clock_seconds;
 } no_orders, *orders = &no_orders;
 
-static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_worker;
+static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_worker, is_spared;
 
 __attribute__((constructor)) static void map_orders(void)
 {
@@ -64,9 +64,19 @@ int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
     return REAL(epoll_wait)(fd, events, count, timeout);
 }
 
+/* ASan calls this as each thread starts, and ends the process if it fails. */
+int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    is_spared = true;
+    int result = REAL(pthread_getattr_np)(thread, attributes);
+    is_spared = false;
+    return result;
+}
+
 static bool lacks_memory(void)
 {
-    bool due = is_due(is_worker ? &orders->worker_allocations : &orders->other_allocations);
+    bool due =
+        !is_spared && is_due(is_worker ? &orders->worker_allocations : &orders->other_allocations);
     if (due)
         errno = ENOMEM;
     return due;
