@@ -160,6 +160,23 @@ class Postern(Peer):
 
 
 SQUID_MINTER = "/usr/lib/squid/security_file_certgen"
+# Follows an acl named "allowed".
+SQUID_BASICS = """\
+http_access allow allowed
+http_access deny all
+dns_nameservers {resolver}
+cache deny all
+cache_mem 0 MB
+access_log stdio:{folder}/access.log
+cache_log {folder}/cache.log
+pid_filename none
+coredump_dir {folder}
+max_filedescriptors 4096
+pinger_enable off
+visible_hostname bench
+shutdown_lifetime 0 seconds
+"""
+
 SQUID_CONFIG = """\
 http_port 127.0.0.1:{plain_port}
 http_port 127.0.0.1:{bump_port} name=bump ssl-bump tls-cert={ca_pair} generate-host-certificates=on
@@ -172,20 +189,8 @@ ssl_bump bump all
 acl bumped myportname bump
 request_header_add {field} {secret} bumped
 acl allowed dstdomain -n {host}
-http_access allow allowed
-http_access deny all
-dns_nameservers {resolver}
-cache deny all
-cache_mem 0 MB
-access_log stdio:{folder}/access.log
+""" + SQUID_BASICS + """\
 read_ahead_gap 256 KB
-cache_log {folder}/cache.log
-pid_filename none
-coredump_dir {folder}
-max_filedescriptors 4096
-pinger_enable off
-visible_hostname bench
-shutdown_lifetime 0 seconds
 client_idle_pconn_timeout 10 minutes
 server_idle_pconn_timeout 10 minutes
 """

@@ -11,7 +11,7 @@ import time
 import uuid
 from typing import Callable, Sequence, Union
 
-from .peers import Postern, Squid
+from .peers import SQUID_BASICS, Postern, Squid
 from .process import PATIENCE, Command, Failure
 from .report import Json, format_columns, format_spread, spread
 from .section import Run
@@ -32,20 +32,7 @@ PAUSE = 0.002  # seconds between attempts to connect
 SQUID_CONFIG = """\
 http_port 127.0.0.1:{port}
 acl allowed dstdomain -n "{folder}/domains"
-http_access allow allowed
-http_access deny all
-dns_nameservers {resolver}
-cache deny all
-cache_mem 0 MB
-access_log stdio:{folder}/access.log
-cache_log {folder}/cache.log
-pid_filename none
-coredump_dir {folder}
-max_filedescriptors 4096
-pinger_enable off
-visible_hostname bench
-shutdown_lifetime 0 seconds
-"""
+""" + SQUID_BASICS
 
 
 class LoadedPostern(Postern):
