@@ -59,7 +59,7 @@ void leaf_cache_free(struct leaf_cache *cache)
 }
 
 /* OpenSSL encodes a certificate that it built for each handshake anew, and keeps the bytes of one
- * that it parsed. Parsing costs as much as a dozen encodings, so only a busy leaf gets it. */
+ * that it parsed. Parsing costs far more than one encoding, so only a busy leaf gets it. */
 static void keep_encoding(struct cached_leaf *cached)
 {
     X509 *parsed = X509_dup(cached->leaf);
