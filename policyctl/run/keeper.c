@@ -122,19 +122,31 @@ static sigset_t set_of(int signal)
     return set;
 }
 
+static bool take_pending(int signal)
+{
+    sigset_t set = set_of(signal);
+    return sigtimedwait(&set, NULL, &(struct timespec){0}) == signal;
+}
+
+/* A SIGCONT wipes out pending stops. So a stop that went to the whole group looks like policyctl's
+ * alone if the job was continued before we heard of it, and would stop the command again. */
+static bool is_overtaken(int signal)
+{
+    return (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) && take_pending(SIGCONT);
+}
+
 /* The keeper is in policyctl's process group and blocks everything. So a signal that is pending
  * here too went to the whole group, and a command in that group must not get it twice. */
 static void pass_signal(const struct keeper *keeper, pid_t command, const struct message *message)
 {
     int signal = message->value;
-    sigset_t set = set_of(signal);
-    bool to_group = sigtimedwait(&set, NULL, &(struct timespec){0}) == signal;
+    bool to_group = take_pending(signal);
     pid_t group = getpgid(command); /* 0 while it is policyctl's */
     if (group > 0 && signal == SIGCONT && message->foreground)
         tcsetpgrp(keeper->terminal, group);
     if (group > 0 && (to_group || signal == SIGCONT))
         kill(-group, signal);
-    else if (!to_group)
+    else if (!to_group && !is_overtaken(signal))
         kill(command, signal);
 }
 

@@ -215,6 +215,26 @@ def test_signals_reach_the_command(user, send):
         assert run.wait(PATIENCE) == 9
 
 
+@pytest.mark.parametrize("stop", [signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU])
+def test_a_stop_is_not_repeated_after_the_job_is_continued(user, stop):
+    listen = (
+        f"import signal; wanted = {{{stop:d}, {signal.SIGRTMIN:d}}}; "
+        "signal.pthread_sigmask(signal.SIG_BLOCK, wanted); print(flush=True); "
+        "[print(int(signal.sigwait(wanted)), flush=True) for _ in range(2)]"
+    )
+    with user.background(f"exec {sys.executable} -c '{listen}'") as run:
+        keeper = int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text())
+        os.kill(keeper, signal.SIGSTOP)  # so that it hears of the stop late
+        wait_until(lambda: "(stopped)" in Path(f"/proc/{keeper}/status").read_text(), "the keeper")
+        os.killpg(run.pid, stop)
+        assert int(run.stdout.readline()) == stop
+        status = Path(f"/proc/{run.pid}/status")
+        wait_until(lambda: f"ShdPnd:\t{0:016}" in status.read_text(), "the stop to be forwarded")
+        os.killpg(run.pid, signal.SIGCONT)
+        os.kill(run.pid, signal.SIGRTMIN)
+        assert int(run.stdout.readline()) == signal.SIGRTMIN
+
+
 def test_killing_run_ends_all_inside_and_the_sandbox(user):
     with user.background("setsid sleep 60 & echo; wait") as run:
         assert len(user.sandboxes()) == 2
