@@ -28,8 +28,16 @@ static const char *mend_for(int code)
     }
 }
 
+static bool fail_undone(sqlite3 *db, struct error *err)
+{
+    return FAIL(err, ERROR_INTERNAL, "the store %s undid the change after an error; repeat it",
+                sqlite3_db_filename(db, "main"));
+}
+
 static bool fail_sqlite(sqlite3 *db, struct error *err)
 {
+    if (sqlite3_extended_errcode(db) == SQLITE_CONSTRAINT_COMMITHOOK)
+        return fail_undone(db, err);
     return FAIL(err, ERROR_INTERNAL, "the store %s: %s%s", sqlite3_db_filename(db, "main"),
                 sqlite3_errmsg(db), mend_for(sqlite3_errcode(db)));
 }
@@ -123,31 +131,68 @@ struct slice db_column_bytes(sqlite3_stmt *row, int column)
     return (struct slice){bytes, (size_t)sqlite3_column_bytes(row, column)};
 }
 
+/* An error, even in a query, may end the transaction. Each later statement would then commit. */
+static int refuse_commit(void *unused)
+{
+    (void)unused;
+    return 1;
+}
+
 bool db_begin(sqlite3 *db, struct error *err)
 {
-    return run_script(db, "BEGIN IMMEDIATE", err);
+    if (!run_script(db, "BEGIN IMMEDIATE", err))
+        return false;
+    sqlite3_commit_hook(db, refuse_commit, NULL);
+    return true;
+}
+
+/* A commit that failed to sync is still whole in the log, where recovery would find it. Any write
+ * overwrites it, unless the log's header must be synced first, and such a log can be emptied. */
+static void spoil_failed_commit(sqlite3 *db)
+{
+    (void)sqlite3_exec(db, "PRAGMA application_id = 0", NULL, NULL, NULL);
+    (void)sqlite3_exec(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, NULL, NULL);
 }
 
 bool db_commit(sqlite3 *db, struct error *err)
 {
+    sqlite3_commit_hook(db, NULL, NULL);
+    if (sqlite3_get_autocommit(db))
+        return fail_undone(db, err);
     if (run_script(db, "COMMIT", err))
         return true;
     db_rollback(db);
+    spoil_failed_commit(db);
     return false;
 }
 
 void db_rollback(sqlite3 *db)
 {
+    sqlite3_commit_hook(db, NULL, NULL);
     if (!sqlite3_get_autocommit(db))
         (void)sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
 }
 
-static bool migrate(sqlite3 *db, const char *const *migrations, size_t from, size_t count,
-                    struct error *err)
+static bool read_version(sqlite3 *db, size_t newest, size_t *version, struct error *err)
+{
+    int64_t found = 0;
+    if (!db_query_integer(db, "PRAGMA user_version", NULL, &found, err))
+        return false;
+    *version = (size_t)found;
+    return (found >= 0 && *version <= newest) ||
+           FAIL(err, ERROR_CONFLICT,
+                "the store %s was written by a newer release (schema %lld, and this one reads "
+                "up to %zu); upgrade Postern",
+                sqlite3_db_filename(db, "main"), (long long)found, newest);
+}
+
+/* The version is read again, since another process may have migrated the store meanwhile. */
+static bool migrate(sqlite3 *db, const char *const *migrations, size_t count, struct error *err)
 {
     AUTO_FREE char *set_version = xformat("PRAGMA user_version = %zu", count);
-    bool ok = db_begin(db, err);
-    for (size_t i = from; ok && i < count; i++)
+    size_t version = 0;
+    bool ok = db_begin(db, err) && read_version(db, count, &version, err);
+    for (size_t i = version; ok && i < count; i++)
         ok = run_script(db, migrations[i], err);
     if (ok && run_script(db, set_version, err))
         return db_commit(db, err);
@@ -157,15 +202,10 @@ static bool migrate(sqlite3 *db, const char *const *migrations, size_t from, siz
 
 static bool prepare(sqlite3 *db, const char *const *migrations, size_t count, struct error *err)
 {
-    int64_t version = 0;
+    size_t version = 0;
     sqlite3_busy_timeout(db, BUSY_TIMEOUT_MS);
-    if (!db_query_integer(db, "PRAGMA user_version", NULL, &version, err))
+    if (!read_version(db, count, &version, err))
         return false;
-    if (version < 0 || (size_t)version > count)
-        return FAIL(err, ERROR_CONFLICT,
-                    "the store %s was written by a newer release (schema %lld, and this one reads "
-                    "up to %zu); upgrade Postern",
-                    sqlite3_db_filename(db, "main"), (long long)version, count);
     /* A large change that spilled its pages would read and write each of them many times. */
     return run_script(db,
                       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
@@ -173,7 +213,7 @@ static bool prepare(sqlite3 *db, const char *const *migrations, size_t count, st
                       "PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536;"
                       "PRAGMA cache_spill = OFF",
                       err) &&
-           ((size_t)version == count || migrate(db, migrations, (size_t)version, count, err));
+           (version == count || migrate(db, migrations, count, err));
 }
 
 sqlite3 *db_open(const char *path, const char *const *migrations, size_t count, struct error *err)
@@ -193,7 +233,8 @@ sqlite3 *db_open(const char *path, const char *const *migrations, size_t count, 
     sqlite3 *db = NULL;
     if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         error_set(err, ERROR_INTERNAL, "cannot open the store %s: %s", path,
-                  strerror(sqlite3_system_errno(db)));
+                  sqlite3_system_errno(db) ? strerror(sqlite3_system_errno(db))
+                                           : sqlite3_errmsg(db));
     else if (prepare(db, migrations, count, err))
         return db;
     db_abandon(db);

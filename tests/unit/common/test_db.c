@@ -1,5 +1,6 @@
 #include "tests/unit/common/support.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -89,6 +90,83 @@ static void test_transactions(void **state)
     db_close(db);
 }
 
+static void test_nothing_is_stored_once_sqlite_has_rolled_back(void **state)
+{
+    struct error err;
+    sqlite3 *db = open_store(1);
+    (void)state;
+    assert_ok(db_begin(db, &err), &err);
+    assert_false(db_run(db, "INSERT OR ROLLBACK INTO notes (rowid) VALUES (1), (1)", NULL, &err));
+    assert_false(db_run(db, "INSERT INTO notes VALUES ('half a change')", NULL, &err));
+    assert_contains(err.message, "repeat it");
+    assert_false(db_commit(db, &err));
+    assert_contains(err.message, "repeat it");
+    add_note(db, "outside any transaction");
+    assert_int_equal(ask(db, "SELECT count(*) FROM notes", NULL), 1);
+    db_close(db);
+}
+
+static int syncs_left = INT_MAX;
+
+/* SQLite gets this one. */
+__attribute__((visibility("default"))) int fdatasync(int fd)
+{
+    if (syncs_left-- > 0)
+        return fsync(fd);
+    errno = EIO;
+    return -1;
+}
+
+static void fail_a_commit_and_crash(sqlite3 *db, int sound_syncs)
+{
+    struct error err;
+    assert_ok(db_begin(db, &err), &err);
+    add_note(db, "refused");
+    syncs_left = sound_syncs;
+    assert_false(db_commit(db, &err));
+    db_abandon(db);
+    syncs_left = INT_MAX;
+}
+
+static void test_a_commit_that_was_not_synced_stays_undone_after_a_crash(void **state)
+{
+    struct error err;
+    (void)state;
+    fail_a_commit_and_crash(open_store(1), 0);
+    sqlite3 *db = open_store(1);
+    assert_int_equal(ask(db, "SELECT count(*) FROM notes", NULL), 0);
+    assert_ok(db_run(db, "PRAGMA wal_checkpoint(TRUNCATE)", NULL, &err), &err);
+    fail_a_commit_and_crash(db, 1); /* an empty log's header is synced first */
+    db = open_store(1);
+    assert_int_equal(ask(db, "SELECT count(*) FROM notes", NULL), 0);
+    db_close(db);
+}
+
+static int migrate_first(unsigned event, void *db, void *statement, void *sql)
+{
+    (void)event, (void)statement;
+    if (strcmp(sql, "BEGIN IMMEDIATE") == 0) {
+        sqlite3_trace_v2(db, 0, NULL, NULL);
+        sqlite3_reset_auto_extension();
+        db_close(open_store(2));
+    }
+    return 0;
+}
+
+static int add_rival(sqlite3 *db, char **message, const sqlite3_api_routines *routines)
+{
+    (void)message, (void)routines;
+    return sqlite3_trace_v2(db, SQLITE_TRACE_STMT, migrate_first, db);
+}
+
+static void test_another_may_migrate_the_store_meanwhile(void **state)
+{
+    (void)state;
+    sqlite3_auto_extension((void (*)(void))add_rival);
+    db_close(open_store(2));
+    assert_false(sqlite3_cancel_auto_extension((void (*)(void))add_rival)); /* it did */
+}
+
 static bool refuse_row(sqlite3_stmt *row, void *calls, struct error *err)
 {
     ++*(int *)calls;
@@ -135,6 +213,9 @@ int main(void)
         SCRATCH_TEST(test_the_longest_path_opens_and_a_longer_one_names_the_limit),
         SCRATCH_TEST(test_a_newer_or_damaged_store_is_refused),
         SCRATCH_TEST(test_transactions),
+        SCRATCH_TEST(test_nothing_is_stored_once_sqlite_has_rolled_back),
+        SCRATCH_TEST(test_a_commit_that_was_not_synced_stays_undone_after_a_crash),
+        SCRATCH_TEST(test_another_may_migrate_the_store_meanwhile),
         SCRATCH_TEST(test_a_callback_can_fail_a_query),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
