@@ -1,6 +1,7 @@
 #include "common/json.h"
 
 #include "common/clock.h"
+#include "common/json_memory.h"
 #include "common/text.h"
 
 static const char *const kind_names[] = {
@@ -12,8 +13,7 @@ static const char *const kind_names[] = {
 json_t *json_parse(struct slice text, struct error *err)
 {
     json_error_t fault;
-    json_t *value = json_loadb(text.ptr ? text.ptr : "", text.len,
-                               JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    json_t *value = json_memory_load(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
     if (!value) {
         struct slice cause = slice_of(fault.text);
         cause = slice_head(cause, slice_find(cause, SLICE(" near ")));

@@ -98,7 +98,7 @@ bool oauth_fill_supply(struct supply *supply, struct slice payload, struct error
     struct supply_content content = {0};
     json_int_t due_at;
     json_int_t expires_at;
-    json_auto_t *json = json_loadb(payload.ptr, payload.len, 0, NULL);
+    json_auto_t *json = json_parse(payload, err);
     if (json_unpack(json, LOGIN_FORMAT, "access", &content.value.ptr, &content.value.len, "refresh",
                     &content.renewer.ptr, &content.renewer.len, "client", &content.details.ptr,
                     &content.details.len, "due_at", &due_at, "expires_at", &expires_at) != 0)

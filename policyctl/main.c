@@ -6,6 +6,7 @@
 #include "common/alloc.h"
 #include "common/arena.h"
 #include "common/descriptors.h"
+#include "common/json_memory.h"
 #include "common/parent.h"
 #include "policyctl/program.h"
 #include "policyctl/run/inheritance.h"
@@ -23,7 +24,7 @@ static bool forbid_core_files(void)
 static bool prepare_process(struct error *err)
 {
     (void)setlocale(LC_CTYPE, "C.UTF-8"); /* only for the width of characters in tables */
-    control_wipe_freed_json();
+    json_memory_install();
     inheritance_save();
     return (descriptors_hold_standard() && signal(SIGPIPE, SIG_IGN) != SIG_ERR &&
             forbid_core_files()) ||

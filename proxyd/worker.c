@@ -5,6 +5,7 @@
 
 #include "common/alloc.h"
 #include "common/block.h"
+#include "common/json_memory.h"
 #include "mitm-ca/leaf.h"
 #include "proxyd/egress/pool.h"
 #include "proxyd/ingress/recorder.h"
@@ -66,6 +67,7 @@ void worker_call(struct worker *worker, void (*run)(struct worker *, void *), vo
 static void *run_thread(void *argument)
 {
     struct worker *worker = argument;
+    json_memory_tolerate_failure();
     pthread_setname_np(pthread_self(), "proxyd-worker"); /* Landlock bars naming another thread */
     block_stock_open();
     ev_run(worker->loop.ev, 0);

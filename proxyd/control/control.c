@@ -1,12 +1,12 @@
 #include "proxyd/control/control.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "audit/management.h"
 #include "common/draft.h"
 #include "common/home.h"
+#include "common/json_memory.h"
 #include "common/log.h"
 #include "mitm-ca/report.h"
 #include "mitm-ca/succession.h"
@@ -19,24 +19,6 @@
 #include "proxyd/control/schema.h"
 #include "proxyd/control/traffic_log.h"
 #include "rules/preset.h"
-
-static void wipe_and_free(void *memory)
-{
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
-static void install_wiping(void)
-{
-    json_set_alloc_funcs(malloc, wipe_and_free);
-}
-
-void control_wipe_freed_json(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_wiping);
-}
 
 json_t *control_error_to_json(const struct error *err)
 {
@@ -122,7 +104,7 @@ void control_publish(struct control *control, struct generation *next)
 
 static struct control *control_new(const struct control_options *options, struct error *err)
 {
-    control_wipe_freed_json();
+    json_memory_install();
     if (options->preset && !preset_check(options->preset, err))
         return NULL;
     char *home = home_prepare(options->home, err);

@@ -62,10 +62,6 @@ MUST_CHECK json_t *control_open_lease(struct control *control, const json_t *req
 /* {"error":{"code","message"}} */
 json_t *control_error_to_json(const struct error *err);
 
-/* From now on jansson wipes all that it frees, since requests and answers may hold a secret.
- * control_open calls it; a client of the socket should too, before it starts any thread. */
-void control_wipe_freed_json(void);
-
 /* Reads the settings and the store again. On failure the old generation stays in force. */
 MUST_CHECK bool control_reload(struct control *control, struct error *err);
 
