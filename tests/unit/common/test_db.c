@@ -109,10 +109,10 @@ static void test_nothing_is_stored_once_sqlite_has_rolled_back(void **state)
 static int syncs_left = INT_MAX;
 
 /* SQLite gets this one. */
-__attribute__((visibility("default"))) int fdatasync(int fd)
+__attribute__((visibility("default"))) int fdatasync(int fildes)
 {
     if (syncs_left-- > 0)
-        return fsync(fd);
+        return fsync(fildes);
     errno = EIO;
     return -1;
 }
