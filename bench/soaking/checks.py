@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from typing import Callable
+from typing import Callable, Iterator
 
 from ..process import Failure
 from ..report import Json
@@ -77,31 +77,40 @@ def _records(course: Course) -> Finding:
         STEADY: course.mixed.due,
         BYSTANDER: Counter(dns_query=visits, network_egress=visits, http_request=visits),
     }
-    found = _count_decisions(course)
-    # A request that is still unsent when secrets change is judged, and recorded, again.
-    again = max(0, found[STEADY]["http_request"] - due[STEADY]["http_request"])
-    found[STEADY]["http_request"] -= again
+    found, again = _count_decisions(course)
     if found != due:
         return False, f"{found} where {due} was due"
     total = sum(sum(each.values()) for each in due.values())
     return True, f"the {total:,} that were due, and {again:,} for requests judged again"
 
 
-def _count_decisions(course: Course) -> dict[str, Counter[str]]:
-    """Each of the bystander's requests has a host of its own, and counts once."""
+def _count_decisions(course: Course) -> tuple[dict[str, Counter[str]], int]:
+    """A request that is still unsent when secrets change is judged, and recorded, again. Those are
+    counted apart for each connection, so that they cannot make up for another's lost records."""
     found: dict[str, Counter[str]] = {STEADY: Counter(), BYSTANDER: Counter()}
-    visited = set()
+    judged: Counter[tuple[str, str]] = Counter()
+    sent: Counter[tuple[str, str]] = Counter()
+    for record in _read_records(course):
+        sandbox, kind = record.get("sandbox", ""), record["action_type"]
+        if sandbox not in found:
+            continue
+        if kind == "network_egress_execution":
+            sent[sandbox, record["connection_id"]] += record[kind]["requests"]
+        elif "decision" in record:
+            kind = kind if record["decision"] == "AUDIT_DECISION_ALLOW" else "denial"
+            found[sandbox][kind] += record.get("count", 1)
+            if kind == "http_request":
+                judged[sandbox, record["connection_id"]] += 1
+    again = judged - sent
+    for (sandbox, _), count in again.items():
+        found[sandbox]["http_request"] -= count
+    return found, sum(again.values())
+
+
+def _read_records(course: Course) -> Iterator[Json]:
     for file in course.audit_files():
         with file.open("rb") as lines:
-            for record in map(json.loads, lines):
-                if "decision" in record and record.get("sandbox") in found:
-                    allowed = record["decision"] == "AUDIT_DECISION_ALLOW"
-                    kind = record["action_type"] if allowed else "denial"
-                    found[record["sandbox"]][kind] += record.get("count", 1)
-                    if (record["sandbox"], kind) == (BYSTANDER, "http_request"):
-                        visited.add(record["resource_id"])
-    found[BYSTANDER]["http_request"] = len(visited)
-    return found
+            yield from map(json.loads, lines)
 
 
 CHECKS: dict[str, Callable[[Course], Finding]] = {

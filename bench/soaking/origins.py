@@ -17,7 +17,7 @@ FAULTY = "faulty.test"
 OUTAGE = "outage.test"  # the resolver is down for it at times
 SILENT = "silent.test"  # and for this, always
 WATCHED = "watched.test"  # allowed, but for FORBIDDEN
-CHANGING = "changing.test"  # allowed to one sandbox, for a moment
+CHANGING = "changing.test"  # allowed for a moment, by a global rule
 DENIED = "denied.test"
 
 PORT = 8100

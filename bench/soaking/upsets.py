@@ -118,9 +118,11 @@ class Changes:
             self._be_denied("after the rule")
         finally:
             operate("sandboxes.remove", {"name": name})
+        self._be_denied("after the sandbox", as_stranger=True)
 
-    def _be_denied(self, when: str) -> None:
-        require(when, self._guest.fetch(CHANGING, PORT, FORBIDDEN).status, 403)
+    def _be_denied(self, when: str, as_stranger: bool = False) -> None:
+        status, body = self._guest.fetch(CHANGING, PORT, FORBIDDEN)
+        require(when, (status, b"no registered sandbox" in body), (403, as_stranger))
 
     def _reload(self) -> None:
         before, deadline = self._reloads(), time.monotonic() + PATIENCE
