@@ -6,6 +6,7 @@ enum {
     RECORD_HEADER = 5,
     HANDSHAKE_HEADER = 4,
     FIRST_RECORD_TYPE = 20,
+    ALERT_RECORD = 21,
     HANDSHAKE_RECORD = 22,
     LAST_RECORD_TYPE = 23,
     CLIENT_HELLO = 1,
@@ -100,10 +101,12 @@ static enum hello_result recognise(struct slice input)
         return HELLO_MORE;
     if (bytes[1] == 3)
         return HELLO_DONE;
-    if (bytes[0] != HANDSHAKE_RECORD || bytes[1] >= 16)
+    if ((bytes[0] != HANDSHAKE_RECORD && bytes[0] != ALERT_RECORD) || bytes[1] >= 16)
         return HELLO_OTHER;
     if (input.len <= RECORD_HEADER)
         return HELLO_MORE;
+    if (bytes[0] == ALERT_RECORD) /* only a warning, of two bytes, is skipped */
+        return slice_starts_with(slice_skip(input, 3), SLICE("\0\2\1")) ? HELLO_DONE : HELLO_OTHER;
     return bytes[RECORD_HEADER] == CLIENT_HELLO ? HELLO_DONE : HELLO_OTHER;
 }
 

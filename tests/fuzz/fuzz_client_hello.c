@@ -1,5 +1,6 @@
 /* Reads a client's first bytes with proxyd/net/client_hello.c. How they are cut changes nothing,
- * and the name that policy judges is the one that an OpenSSL server finds.
+ * the name that policy judges is the only one and the one that an OpenSSL server finds, and no
+ * alert hides a hello.
  *
  * Input: a byte for the limit, a byte for the cuts, and what the client sends. */
 #include <openssl/err.h>
@@ -11,6 +12,7 @@
 #include "tests/fuzz/pieces.h"
 
 enum {
+    VERSION_AND_RANDOM = 34,
     BEFORE_NAME = 5, /* in the extension: the list's length, the name's type and its length */
 };
 
@@ -73,6 +75,50 @@ static struct slice name_of(const struct hello *hello)
     return (struct slice){hello->server_name, hello->server_name_length};
 }
 
+static struct slice take_vector(struct slice *rest, size_t length_size)
+{
+    size_t length = 0;
+    while (length_size--)
+        length = length << 8 | take_choice(rest);
+    const struct slice vector = slice_head(*rest, length);
+    *rest = slice_skip(*rest, length);
+    return vector;
+}
+
+/* OpenSSL refuses a repeated extension before it shows us any, so they are counted here. */
+static size_t count_name_extensions(struct slice records)
+{
+    AUTO_BUF struct buf joined = {0};
+    while (records.len) {
+        records = slice_skip(records, 3);
+        buf_append(&joined, take_vector(&records, 2));
+    }
+    struct slice rest = slice_skip(buf_slice(&joined), 1);
+    rest = slice_skip(take_vector(&rest, 3), VERSION_AND_RANDOM);
+    take_vector(&rest, 1); /* the session */
+    take_vector(&rest, 2); /* the ciphers */
+    take_vector(&rest, 1); /* the compression methods */
+    size_t count = 0;
+    for (struct slice extensions = take_vector(&rest, 2); extensions.len;) {
+        count += slice_starts_with(extensions, SLICE("\0\0"));
+        extensions = slice_skip(extensions, 2);
+        take_vector(&extensions, 2);
+    }
+    return count;
+}
+
+/* Some servers skip a warning and read the hello, whose name nobody would then have judged. */
+static void check_after_alert(struct slice records, struct cutter cutter, size_t limit)
+{
+    const char alert[] = {SSL3_RT_ALERT,   records.ptr[1],       records.ptr[2], 0, 2,
+                          SSL3_AL_WARNING, SSL_AD_USER_CANCELLED};
+    AUTO_BUF struct buf input = {0};
+    struct hello hello = {0};
+    buf_append(&input, (struct slice){alert, sizeof alert});
+    buf_append(&input, records);
+    INVARIANT(read_cut(buf_slice(&input), cutter, limit, &hello) == HELLO_MALFORMED);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct slice input = {(const char *)data, size};
@@ -85,6 +131,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (result == HELLO_MALFORMED)
         return 0;
     INVARIANT(slice_equal(name_of(&whole), name_of(&cut)));
+    if (result == HELLO_DONE) {
+        INVARIANT(count_name_extensions(input) == (whole.server_name_length ? 1 : 0));
+        check_after_alert(input, cutter, limit);
+    }
 
     struct sighting theirs = read_by_openssl(input);
     INVARIANT(result == HELLO_DONE || !theirs.has_extension);

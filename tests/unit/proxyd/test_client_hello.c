@@ -89,6 +89,8 @@ static void test_other_protocols_pass_but_disguised_tls_does_not(void **state)
     assert_int_equal(read_whole(SLICE("\x16\x01\0\0\x01\0\0\0"), LIMIT, &hello), HELLO_OTHER);
     assert_int_equal(read_whole(SLICE("\x15\x03\x01\0\x02\x01\x5a"), LIMIT, &hello),
                      HELLO_MALFORMED);
+    assert_int_equal(read_whole(SLICE("\x15\0\0\0\x02\x01\x5a"), LIMIT, &hello), HELLO_MALFORMED);
+    assert_int_equal(read_whole(SLICE("\x15\0\0\0\x02\0\0"), LIMIT, &hello), HELLO_OTHER);
     assert_int_equal(read_whole(SLICE("\x16\x03\x01\0\0"), LIMIT, &hello), HELLO_MALFORMED);
 }
 
