@@ -14,8 +14,9 @@ foreach(source ${targets})
   endif()
 endforeach()
 
-# These keep the control API's target inside its scratch home.
-target_link_options(fuzz_control PRIVATE LINKER:--wrap=file_read,--wrap=getifaddrs,--wrap=getpwuid_r)
+# These keep the control API's target inside its scratch home, and the last saves it time.
+target_link_options(fuzz_control PRIVATE
+  LINKER:--wrap=file_read,--wrap=getifaddrs,--wrap=getpwuid_r,--wrap=text_suggest)
 
 # The parsers that ours are compared with. llhttp is built from where Debian's node-llhttp puts it.
 find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)

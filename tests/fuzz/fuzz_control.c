@@ -1,14 +1,18 @@
 /* The control API, over a socket pair and against a scratch home. An input that starts with a
  * capital is sent as it is. In any other, each line is an operation's name, a space and its body.
+ * What follows a form feed is the home's config.yaml.
  * No daemon is attached, so nothing is bound, dialled or run.
  * Covers: proxyd/api.c proxyd/control/op_check.c proxyd/control/op_kits.c proxyd/control/op_learn.c
  * proxyd/control/op_policy_files.c proxyd/control/op_rules.c proxyd/control/op_sandboxes.c
  * proxyd/control/op_secrets.c proxyd/control/op_settings.c common/config_edit.c */
+#include <fcntl.h>
 #include <ftw.h>
 #include <ifaddrs.h>
 #include <pwd.h>
 
+#include "common/config_file.h"
 #include "common/settings_table.h"
+#include "common/text.h"
 #include "proxyd/api.h"
 #include "proxyd/control/state.h"
 #include "tests/fuzz/documents.h"
@@ -26,7 +30,13 @@ static struct control *current;
 
 #define INPUT_LIMIT (16 * KIB) /* so that the socket takes it whole */
 
+enum {
+    MOST_COMPARISONS = 64, /* enough for one mistyped operation */
+};
+
 static char *home;
+static char *empty_home; /* which each home is a copy of */
+static size_t comparisons;
 
 /* The linker sends the product's calls to these. The system's roots, the managed settings, and
  * the machine's addresses and users are then all absent.
@@ -34,6 +44,7 @@ static char *home;
 __typeof__(file_read) __real_file_read, __wrap_file_read;
 __typeof__(getifaddrs) __wrap_getifaddrs;
 __typeof__(getpwuid_r) __wrap_getpwuid_r;
+__typeof__(text_suggest) __real_text_suggest, __wrap_text_suggest;
 
 bool __wrap_file_read(const char *path, size_t limit, struct buf *out, struct error *err)
 {
@@ -55,6 +66,13 @@ int __wrap_getpwuid_r(uid_t uid, struct passwd *user, char *room, size_t size,
     (void)uid, (void)user, (void)room, (void)size;
     *found = NULL;
     return 0;
+}
+
+/* Most lines name no operation, and looking for the nearest would take most of the time. */
+void __wrap_text_suggest(struct text_suggestion *suggestion, const char *candidate)
+{
+    if (comparisons++ < MOST_COMPARISONS)
+        __real_text_suggest(suggestion, candidate);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
@@ -97,7 +115,37 @@ static void remove_home(void)
     home = NULL;
 }
 
-/* In memory where it can be, since each change is synced. */
+static void remove_homes(void)
+{
+    remove_home();
+    home = empty_home;
+    remove_home();
+}
+
+static void write_in_home(const char *name, struct slice bytes)
+{
+    AUTO_FREE char *path = home_path(home, name);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    INVARIANT(fd >= 0 && file_write_all(fd, bytes) && close(fd) == 0);
+}
+
+static int copy_entry(const char *path, const struct stat *info, int type, struct FTW *place)
+{
+    if (place->level == 0)
+        return 0;
+    const char *name = path + strlen(empty_home) + 1;
+    if (type == FTW_D) {
+        AUTO_FREE char *folder = home_path(home, name);
+        return mkdir(folder, info->st_mode);
+    }
+    struct error err;
+    AUTO_BUF struct buf bytes = {0};
+    MUST_SUCCEED(__real_file_read(path, MIB, &bytes, &err), &err);
+    write_in_home(name, buf_slice(&bytes));
+    return 0;
+}
+
+/* In memory where it can be, since each change is synced. A copy needs no new tables or keys. */
 static void make_home(void)
 {
     struct error err;
@@ -105,8 +153,43 @@ static void make_home(void)
         xformat("%s/postern-fuzz-XXXXXX", access("/dev/shm", W_OK) == 0 ? "/dev/shm" : P_tmpdir);
     INVARIANT(mkdtemp(pattern));
     home = xcheck(realpath(pattern, NULL));
+    INVARIANT(!empty_home || nftw(empty_home, copy_entry, 16, FTW_PHYS) == 0);
     current = control_open(&(struct control_options){.home = home}, &err);
     MUST_SUCCEED(current && current->current, current ? &current->load_failure : &err);
+}
+
+static void make_empty_home(void)
+{
+    make_home();
+    control_close(current);
+    current = NULL;
+    empty_home = home;
+    home = NULL;
+    /* After OpenSSL's own handler, so that it runs before that. */
+    INVARIANT(atexit(remove_homes) == 0);
+}
+
+/* Whether it is worth writing, and leads nowhere outside the home. */
+static bool is_harmless_config(struct slice text)
+{
+    struct error err;
+    AUTO_CONFIG_FILE struct config_file file = {0};
+    bool harmless = config_file_read(text, HOME_CONFIG, &file, &err);
+    for (size_t i = 0; harmless && i < file.count; i++) {
+        const struct setting *setting = setting_find(file.entries[i].key);
+        harmless = setting ? !names_a_place(setting) : config_entry_is_blank(&file.entries[i]);
+    }
+    return harmless;
+}
+
+/* As an operator's edit and SIGHUP would. */
+static bool load_config(struct slice text)
+{
+    struct error err;
+    write_in_home(HOME_CONFIG, text);
+    bool loaded = control_reload(current, &err);
+    MUST_SUCCEED(loaded || err.code != ERROR_INTERNAL, &err);
+    return loaded;
 }
 
 static json_t *list_rules(const struct generation *generation)
@@ -193,20 +276,27 @@ static void frame(struct slice lines, struct buf *requests)
 /* Each input meets an empty home, so a finding needs no other input. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static bool started;
-    const struct slice input = {(const char *)data, min_size(size, INPUT_LIMIT)};
+    struct slice input, config;
+    slice_cut((struct slice){(const char *)data, min_size(size, INPUT_LIMIT)}, '\f', &input,
+              &config);
+    if (!empty_home)
+        make_empty_home();
     if (!home)
         make_home();
-    if (!started) /* after OpenSSL's own handler, so that it runs before that */
-        started = atexit(remove_home) == 0;
-    uint64_t revision = current->current->revision;
+    comparisons = 0;
+    const uint64_t revision = current->current->revision;
+    const bool configured = config.len && is_harmless_config(config);
+    if (configured && !load_config(config)) {
+        remove_home();
+        return 0;
+    }
     AUTO_BUF struct buf requests = {0};
     if (size && data[0] >= 'A' && data[0] <= 'Z')
         buf_append(&requests, input);
     else
         frame(input, &requests);
     converse(buf_slice(&requests));
-    if (current->current->revision != revision) {
+    if (configured || current->current->revision != revision) {
         check_restart();
         remove_home();
     }

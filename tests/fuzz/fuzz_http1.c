@@ -12,9 +12,14 @@
 #include "tests/fuzz/transcript.h"
 
 enum {
-    KIND_MASK = 3, /* an enum transcript_kind, or: */
-    KIND_HTTP2_REQUEST = 3,
+    KIND_MASK = 3, /* an enum transcript_kind */
     TIGHT_LIMITS = 4,
+    IN_HTTP2 = 8,
+};
+
+/* Of an HTTP/2 block as it was sent. */
+struct tally {
+    size_t lengths, pseudo_fields;
 };
 
 struct relay {
@@ -150,6 +155,7 @@ static void pass_data(struct relay *relay, struct slice data)
 
 static void pass_end(struct relay *relay, const struct fields *trailers)
 {
+    INVARIANT(!fields_find(trailers, SLICE("host")) && !fields_find(trailers, SLICE("te")));
     note_fields(relay, trailers);
     if (relay->chunked)
         h1_write_last_chunk(&relay->wire, trailers);
@@ -214,41 +220,102 @@ static void relay_http1(struct relay *relay)
     }
 }
 
-/* Lines of "name value" up to an empty one, and then the body. Of all that nghttp2 checks, only
- * this is taken for granted: there is a method and no status, and at most one length, a true one.
- */
-static void relay_http2(struct relay *relay)
+/* Takes lines of "name value", up to an empty one. */
+static struct tally read_block(struct relay *relay, struct h2_block *block)
 {
-    struct h2_block block = {0};
-    struct http_head *head = &block.head;
-    size_t lengths = 0;
+    struct tally tally = {0};
     for (struct slice line; slice_cut(relay->input, '\n', &line, &relay->input) && line.len;) {
         struct field field = {0};
         slice_cut(line, ' ', &field.name, &field.value);
-        lengths += slice_equal_fold(field.name, SLICE("content-length"));
-        INVARIANT(h2_block_add(&block, field, &relay->limits));
+        tally.lengths += slice_equal_fold(field.name, SLICE("content-length"));
+        tally.pseudo_fields += slice_starts_with(field.name, SLICE(":"));
+        INVARIANT(h2_block_add(block, field, &relay->limits));
     }
-    const struct slice body = relay->input;
-    if (!block.too_large && head->method.ptr && !head->status &&
-        !h2_block_finish(&block, body.len == 0) &&
-        (lengths == 0 || (lengths == 1 && head->length == body.len)) && pass_head(relay, head)) {
-        pass_data(relay, body);
-        pass_end(relay, &(struct fields){0});
+    return tally;
+}
+
+/* As take_block does in proxyd/net/h2_wire.c. */
+static bool finish_block(struct h2_block *block, bool ends_stream)
+{
+    return !block->too_large && !h2_block_finish(block, ends_stream);
+}
+
+/* Of all that nghttp2 checks in a head, only this is taken for granted: a request has a method and
+ * no status, a response has no other pseudo-field, and there is at most one length, a true one. */
+static bool nghttp2_allows(const struct relay *relay, const struct http_head *head,
+                           struct tally tally, struct slice body)
+{
+    const bool is_request = relay->kind == TRANSCRIPT_REQUESTS;
+    if (tally.lengths > 1 ||
+        (is_request ? !head->method.ptr || head->status : tally.pseudo_fields != 1))
+        return false;
+    if (is_request || http_response_has_body(head->status, method_asked(relay)))
+        return !tally.lengths || head->length == body.len;
+    if (head->status < 200)
+        return !tally.lengths;
+    return !body.len && (head->status != 204 || !head->length);
+}
+
+/* As on_response does in proxyd/egress/h2_origin.c. */
+static bool take_response(const struct relay *relay, struct http_head *head)
+{
+    if (!http_response_has_body(head->status, method_asked(relay)))
+        head->body = HTTP_BODY_NONE;
+    return head->status >= 100;
+}
+
+/* nghttp2 allows no pseudo-field in them. Without chunks they are dropped. */
+static void relay_http2_trailers(struct relay *relay)
+{
+    struct h2_block block = {0};
+    if (!read_block(relay, &block).pseudo_fields && finish_block(&block, true)) {
+        http_clean_trailers(&block.head.fields);
+        pass_end(relay, relay->chunked ? &block.head.fields : &(struct fields){0});
     }
     arena_release(&block.arena);
 }
 
+/* A block, and then another head if that was informational. Otherwise the body follows, and after
+ * a form feed, a block of trailers. True if a head is yet to come. */
+static bool relay_http2_message(struct relay *relay)
+{
+    struct h2_block block = {0};
+    struct http_head *head = &block.head;
+    const struct tally tally = read_block(relay, &block);
+    struct slice body, trailers;
+    slice_cut(relay->input, '\f', &body, &trailers);
+    const bool passed = finish_block(&block, !relay->input.len && !http_is_informational(head)) &&
+                        nghttp2_allows(relay, head, tally, body) &&
+                        (relay->kind == TRANSCRIPT_REQUESTS || take_response(relay, head)) &&
+                        pass_head(relay, head);
+    const bool informational = http_is_informational(head);
+    arena_release(&block.arena);
+    if (passed && informational) {
+        pass_end(relay, &(struct fields){0});
+    } else if (passed) {
+        pass_data(relay, body);
+        relay->input = trailers;
+        relay_http2_trailers(relay);
+    }
+    return passed && informational;
+}
+
+static void relay_http2(struct relay *relay)
+{
+    for (bool goes_on = true; goes_on;)
+        goes_on = relay_http2_message(relay);
+}
+
 static struct relay run(uint8_t choice, struct cutter cutter, struct slice input)
 {
-    const bool http2 = (choice & KIND_MASK) == KIND_HTTP2_REQUEST;
     struct relay relay = {
-        .kind = http2 ? TRANSCRIPT_REQUESTS : (enum transcript_kind)(choice & KIND_MASK),
+        .kind = (enum transcript_kind)((choice & KIND_MASK) % (TRANSCRIPT_RESPONSES_TO_HEAD + 1)),
         .limits = choice & TIGHT_LIMITS ? (struct http_limits){200, 4}
                                         : (struct http_limits){64 * KIB, 100},
         .cutter = cutter,
         .input = input,
     };
-    if (http2)
+    if (choice & IN_HTTP2)
         relay_http2(&relay);
     else
         relay_http1(&relay);
