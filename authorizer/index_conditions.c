@@ -52,7 +52,9 @@ static void sift_rule(const struct rule *rule, void *context)
 {
     const struct sifting *sifting = context;
     const struct search *search = sifting->search;
-    if (rule->expires && rule->expires <= search->question->now)
+    /* A stored deny ends by its removal, which does not trust the wall clock alone. */
+    bool ends_by_itself = !rule->deny || rule->provenance.source == RULE_ORG;
+    if (ends_by_itself && rule->expires && rule->expires <= search->question->now)
         return;
     struct posting alone = *sifting->posting;
     alone.rule = rule;

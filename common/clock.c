@@ -20,6 +20,11 @@ int64_t clock_monotonic(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+int64_t clock_since_boot(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
+}
+
 char *clock_format(int64_t wall, char out[TIMESTAMP_SIZE])
 {
     /* Every record has a timestamp, so the calendar is worked out only once a second. */

@@ -1,4 +1,4 @@
-/* The two clocks. Times and durations are microseconds in an int64_t. */
+/* The clocks. Times and durations are microseconds in an int64_t. */
 #pragma once
 
 #include "common/slice.h"
@@ -15,6 +15,9 @@
 int64_t clock_wall(void);
 
 int64_t clock_monotonic(void);
+
+/* Monotonic too, but it goes on while the machine is suspended. */
+int64_t clock_since_boot(void);
 
 /* RFC 3339 in UTC, with microseconds. Returns `out`. */
 char *clock_format(int64_t wall, char out[TIMESTAMP_SIZE]);

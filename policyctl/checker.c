@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/home.h"
+#include "proxyd/control/expiry.h"
 #include "proxyd/control/operations.h"
 
 /* A file's time moves in ticks, so a second write within one tick leaves it as it was. */
@@ -28,7 +29,7 @@ static bool is_current(const struct checker *checker, const char *home)
 {
     struct file_stamp stamps[CHECKER_FILES];
     take_stamps(home, stamps);
-    int64_t expiry = checker->generation ? checker->generation->next_expiry : 0;
+    int64_t expiry = checker->generation ? expiry_next(checker->generation) : 0;
     return checker->generation && checker->settled && (!expiry || clock_wall() < expiry) &&
            memcmp(stamps, checker->stamps, sizeof stamps) == 0;
 }

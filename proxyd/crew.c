@@ -157,8 +157,7 @@ static void commit(void *context)
                      crew->prepared->generation->revision);
     call_all(crew, worker_deploy, crew->prepared);
     names_review(crew->names, crew->prepared->generation->sandboxes);
-    if (crew->expirer &&
-        crew->prepared->generation->next_expiry != crew->current->generation->next_expiry)
+    if (crew->expirer)
         expirer_wake(crew->expirer);
     deployment_free(crew->current);
     crew->current = crew->prepared;

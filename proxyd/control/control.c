@@ -341,7 +341,7 @@ void control_switch_ca(struct control *control)
 static int64_t next_expiry(struct control *control)
 {
     struct generation *current = control_current(control);
-    int64_t next = current ? current->next_expiry : 0;
+    int64_t next = current ? expiry_next(current) : 0;
     generation_unref(current);
     return next;
 }

@@ -17,6 +17,7 @@ struct generation *generation_new(const struct generation *base)
         return generation;
     generation->revision = base->revision;
     generation->next_expiry = base->next_expiry;
+    generation->deny_ends = json_incref(base->deny_ends);
     memcpy(generation->preset, base->preset, sizeof generation->preset);
     generation->settings = settings_retain(base->settings);
     generation->snapshot = snapshot_ref(base->snapshot);
@@ -37,6 +38,7 @@ void generation_unref(struct generation *generation)
 {
     if (!generation || atomic_fetch_sub(&generation->references, 1) > 1)
         return;
+    json_decref(generation->deny_ends);
     settings_release(generation->settings);
     snapshot_unref(generation->snapshot);
     sandbox_directory_unref(generation->sandboxes);

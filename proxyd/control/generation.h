@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "common/json.h"
 #include "common/settings.h"
 
 #define PRESET_NAME_SIZE 32
@@ -12,7 +13,8 @@ struct generation {
     atomic_size_t references;
     uint64_t revision;             /* rises with each change, across restarts too */
     char preset[PRESET_NAME_SIZE]; /* empty until one is set */
-    int64_t next_expiry;           /* when the next rule expires, or 0 */
+    int64_t next_expiry;           /* of all rules but the stored denies, or 0 */
+    json_t *deny_ends;             /* the stored denies that expire; see expiry.c */
     const struct settings *settings;
     struct snapshot *snapshot;
     struct sandbox_directory *sandboxes;

@@ -93,7 +93,7 @@ static bool load_snapshot(const struct control *control, sqlite3 *db, struct gen
         return false;
     for (size_t i = 0; i < stored.count; i++) {
         const struct rule *rule = stored.items[i].rule;
-        if (!rule->expires || rule->expires > now)
+        if (!rule->expires || rule->expires > now || expiry_is_held(draft, rule->id))
             rule_changes_put(&lasting, rule);
     }
     return derive_snapshot(control, draft, &lasting, err);
@@ -139,7 +139,7 @@ bool load_complete(const struct control *control, sqlite3 *db, struct generation
         return false;
     if (!draft->ca)
         draft->ca = ca_open(control->home, clock_wall(), draft->settings->ca_backdate, err);
-    if (!draft->ca || !expiry_schedule(db, draft, err))
+    if (!draft->ca || !expiry_schedule(db, control->current, draft, err))
         return false;
     bool compiled = draft->snapshot ? derive_snapshot(control, draft, rules, err)
                                     : load_snapshot(control, db, draft, err);

@@ -3,6 +3,7 @@
 #include "common/progress.h"
 #include "common/text.h"
 #include "proxyd/control/change.h"
+#include "proxyd/control/expiry.h"
 #include "proxyd/control/operations.h"
 #include "proxyd/control/policy_apply.h"
 #include "proxyd/control/policy_diff.h"
@@ -139,10 +140,10 @@ json_t *op_policy_import_sbx(struct call *call, struct error *err)
                         err);
 }
 
-static bool is_exported(const struct rule *rule, const char *name, int64_t now)
+static bool is_exported(const struct rule *rule, const char *name, const struct call *call)
 {
     enum rule_source source = rule->provenance.source;
-    if (rule->expires && rule->expires <= now)
+    if (rule->expires && rule->expires <= call->now && !expiry_is_held(call->current, rule->id))
         return false;
     return name ? policy_owns(name, rule) : source == RULE_GLOBAL || source == RULE_LOCAL;
 }
@@ -157,7 +158,7 @@ json_t *op_policy_export(struct call *call, struct error *err)
     json_auto_t *definitions = JSON_PACK("[]");
     for (size_t i = 0; i < all.count; i++) {
         progress_report("exporting", i, all.count);
-        if (is_exported(rules[i], name, call->now))
+        if (is_exported(rules[i], name, call))
             json_push(definitions, rule_to_definition(rules[i]));
     }
     if (name && !json_array_size(definitions) && strcmp(name, POLICY_LOCAL) != 0) {

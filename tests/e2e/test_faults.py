@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import resource
 import struct
+import signal
 import subprocess
 import time
 
@@ -297,6 +298,37 @@ def test_an_expired_allow_does_not_come_back_with_the_clock(net, faults, proxy):
     wait_until(lambda: not carries(tunnel), "the tunnel to close")
     faults.jump(-2 * HOUR)
     assert not allowed(proxy, "api.test")
+
+
+def test_a_deny_outlasts_a_clock_that_jumps_past_its_end(net, faults, proxy):
+    origin = net.http("bad.test")
+    proxy.allow("*.test")
+    proxy.deny("bad.test", "--ttl", "1h")
+    proxy.allow("brief.example", "--ttl", "1h")
+    faults.jump(DAY)
+    wait_until(lambda: len(proxy.rules()) == 2, "the allow alone to be removed")
+    assert status_of(proxy, "bad.test") == 403
+    proxy.configure({"timeouts.idle": "7m"})
+    proxy.send_signal(signal.SIGHUP)
+    wait_until(lambda: "timeouts.idle" in str(proxy.records("policy_action")), "the reload")
+    assert status_of(proxy, "bad.test") == 403
+    assert "bad.test" in proxy.ctl("export").stdout
+    faults.jump(-DAY)
+    proxy.stop()
+    assert not allowed(proxy, "bad.test")
+    assert not origin.connections
+
+
+@pytest.mark.parametrize("before, after", [(DAY, 0), (0, DAY)], ids=["before-it", "during-it"])
+def test_a_deny_still_ends_after_a_jump(net, faults, proxy, before, after):
+    net.http("bad.test")
+    proxy.allow("*.test")
+    faults.jump(before)
+    added = time.monotonic()
+    proxy.deny("bad.test", "--ttl", "1s")
+    faults.jump(after)
+    wait_until(lambda: status_of(proxy, "bad.test") == 200, "the deny to end")
+    assert time.monotonic() - added >= 1
 
 
 def test_the_organisations_policy_lapses_each_time_the_clock_passes_its_age(net, faults, postern):

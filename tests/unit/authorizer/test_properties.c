@@ -191,7 +191,8 @@ struct findings {
 static void scan_rule(const struct rule *rule, const struct query *query, struct findings *found)
 {
     const struct destination *given = &query->destination;
-    if ((rule->expires && rule->expires <= query->now) ||
+    bool stays = !rule->expires || (rule->deny && rule->provenance.source != RULE_ORG);
+    if ((!stays && rule->expires <= query->now) ||
         (rule->sandbox && !slice_equal(slice_of(rule->sandbox), slice_of(query->sandbox))))
         return;
     if (any_covers(rule->resources, given, given) && !any_covers(rule->except, given, given)) {
