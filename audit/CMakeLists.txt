@@ -1,1 +1,1 @@
-postern_module(postern_audit USES postern_authorizer postern_credstore OpenSSL::Crypto PkgConfig::zlib)
+postern_module(postern_audit USES postern_authorizer postern_credstore OpenSSL::Crypto)

@@ -12,6 +12,7 @@
 #include "common/text.h"
 
 #define READ_SIZE (32 * KIB)
+#define GZIP_DAMAGE "its gzip data is damaged, cut short or followed by other bytes"
 
 static void report(const struct stream *stream, uint64_t line, const char *cause)
 {
@@ -47,14 +48,15 @@ struct stream *stream_open(const char *path, const struct audit_reader_options *
         return NULL;
     }
     stream->size = fstat(stream->fd, &info) == 0 ? (uint64_t)info.st_size : 0;
-    stream->file = xcheck(gzdopen(stream->fd, "rb"));
     return stream;
 }
 
 void stream_close(struct stream *stream)
 {
-    if (stream->file)
-        gzclose_r(stream->file);
+    if (stream->fd >= 0)
+        close(stream->fd);
+    arena_release(&stream->arena);
+    buf_free(&stream->packed);
     buf_free(&stream->input);
     buf_free(&stream->scratch);
     free(stream->path);
@@ -76,42 +78,77 @@ static const char *foreign_format(struct slice start)
                                 : NULL;
 }
 
-static const char *read_fault(struct stream *stream)
-{
-    int code;
-    gzerror(stream->file, &code);
-    if (code == Z_OK)
-        return NULL;
-    return code == Z_ERRNO ? strerror(errno) : "its gzip data is damaged or cut short";
-}
-
 static void count_progress(struct stream *stream)
 {
     struct stream_progress *progress = stream->progress;
-    z_off_t offset = progress->total ? gzoffset(stream->file) : 0;
-    if (offset <= stream->counted)
+    if (!progress->total || stream->offset <= stream->counted)
         return;
-    progress->done += (uint64_t)(offset - stream->counted);
-    stream->counted = offset;
+    progress->done += (uint64_t)(stream->offset - stream->counted);
+    stream->counted = stream->offset;
     progress_report("reading audit files", min_size(progress->done, progress->total),
                     progress->total);
 }
 
+/* This and the next two return what went wrong, or NULL. A pipe is read until the piece is full, so
+ * that the first is long enough to tell the format by. */
+static const char *read_piece(struct stream *stream, struct buf *out)
+{
+    char *room = xcheck(buf_reserve(out, READ_SIZE));
+    size_t length = 0;
+    for (ssize_t got = 1; got && length < READ_SIZE;) {
+        got = read(stream->fd, room + length, READ_SIZE - length);
+        if (got < 0 && errno != EINTR)
+            return strerror(errno);
+        length += got > 0 ? (size_t)got : 0;
+    }
+    buf_commit(out, length);
+    stream->offset += (off_t)length;
+    stream->drained = length == 0;
+    count_progress(stream);
+    return NULL;
+}
+
+/* Not by gzread, which hides whatever follows the last member. */
+static const char *read_packed(struct stream *stream)
+{
+    const char *fault = stream->unpacking ? NULL : read_piece(stream, &stream->packed);
+    if (fault)
+        return fault;
+    if (stream->drained)
+        return gunzip_is_whole(stream->gunzip) ? NULL : GZIP_DAMAGE;
+    struct slice rest = buf_slice(&stream->packed), text;
+    enum gunzip_status status = gunzip_step(stream->gunzip, &rest, &text);
+    if (status == GUNZIP_CORRUPT || status == GUNZIP_NO_MEMORY)
+        return status == GUNZIP_CORRUPT ? GZIP_DAMAGE : strerror(ENOMEM);
+    stream->unpacking = status == GUNZIP_MORE;
+    buf_consume(&stream->packed, buf_len(&stream->packed) - rest.len);
+    buf_append(&stream->input, text);
+    return stream->input.failed ? strerror(ENOMEM) : NULL;
+}
+
+static const char *read_plain(struct stream *stream)
+{
+    const char *fault = read_piece(stream, &stream->input);
+    if (fault || stream->begun || !slice_starts_with(buf_slice(&stream->input), SLICE("\x1f\x8b")))
+        return fault;
+    stream->gunzip = xcheck(gunzip_new(&stream->arena));
+    stream->unpacking = true;
+    stream->packed = stream->input;
+    stream->input = (struct buf){0};
+    return NULL;
+}
+
 static void read_more(struct stream *stream)
 {
-    char *room = xcheck(buf_reserve(&stream->input, READ_SIZE));
-    int got = gzread(stream->file, room, READ_SIZE);
-    const char *fault = got > 0 ? NULL : read_fault(stream);
-    if (got > 0 && gztell(stream->file) == got)
-        fault = foreign_format((struct slice){room, (size_t)got});
+    const char *fault = stream->gunzip ? read_packed(stream) : read_plain(stream);
+    if (!fault && !stream->begun && buf_len(&stream->input)) {
+        stream->begun = true;
+        fault = foreign_format(buf_slice(&stream->input));
+    }
     if (fault) {
         report(stream, 0, fault);
         stream->ended = true;
-        return;
     }
-    buf_commit(&stream->input, (size_t)got);
-    stream->drained = got == 0;
-    count_progress(stream);
 }
 
 /* A record's bytes with their line break, and the lines that they span; 0 bytes if it goes on. */
@@ -177,18 +214,17 @@ static bool take_next(struct stream *stream, bool wanted)
 static void rewind_to_whole_line(struct stream *stream)
 {
     struct stat info;
-    z_off_t offset = gztell(stream->file) - (z_off_t)buf_len(&stream->input);
-    if (fstat(stream->fd, &info) == 0 && info.st_size < offset)
-        offset = info.st_size;
-    gzclearerr(stream->file);
-    gzseek(stream->file, offset, SEEK_SET);
+    stream->offset -= (off_t)buf_len(&stream->input);
+    if (fstat(stream->fd, &info) == 0 && info.st_size < stream->offset)
+        stream->offset = info.st_size;
+    lseek(stream->fd, stream->offset, SEEK_SET);
     buf_truncate(&stream->input, 0);
     stream->drained = false;
 }
 
 static void meet_end(struct stream *stream, bool wanted)
 {
-    if (stream->unfinished && stream->options->follow) {
+    if (stream->unfinished && stream->options->follow && !stream->gunzip) {
         rewind_to_whole_line(stream);
         /* If it has been renamed, the next pass gets all that was written before that. */
         stream->unfinished = access(stream->path, F_OK) == 0;

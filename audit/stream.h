@@ -1,9 +1,8 @@
 /* The records of one file, plain or gzipped, for the reader. */
 #pragma once
 
-#include <zlib.h>
-
 #include "audit/reader.h"
+#include "credstore/gunzip.h"
 
 #define STREAM_LONGEST_RECORD (4 * MIB)
 
@@ -22,14 +21,19 @@ struct stream {
 
     char *path; /* as it was opened */
     int fd;
-    gzFile file;
+    off_t offset;          /* of the next read */
+    struct gunzip *gunzip; /* NULL unless it is gzipped */
+    struct arena arena;    /* the gunzip's */
+    struct buf packed;     /* read, and yet to be unpacked */
     struct buf input, scratch;
     size_t taken;  /* bytes of the input */
     uint64_t line; /* lines taken */
     struct stream_progress *progress;
-    z_off_t counted; /* this file's share of it */
-    bool drained;    /* the last read met the end of the file */
-    bool skipping;   /* the rest of a line that was too long */
+    off_t counted;  /* this file's share of it */
+    bool begun;     /* some text has been read */
+    bool unpacking; /* the gunzip has more to give without another read */
+    bool drained;   /* the last read met the end of the file */
+    bool skipping;  /* the rest of a line that was too long */
 };
 
 /* `path` lacks any .tmp. NULL if the file is gone, or cannot be read, which is reported. */

@@ -115,10 +115,22 @@ def test_rewritten_files_read_like_clean_ones(postern, trail):
         lines(RECORDS, sort_keys=True, ensure_ascii=False, separators=(",\t", " : ")),
         lines(RECORDS, indent=2),
         gzip.compress(clean),
+        gzip.compress(clean[:99]) + gzip.compress(clean[99:]),
+        gzip.compress(b"\n" * 99_999 + clean, compresslevel=0),
     ]:
         (trail / "file").write_bytes(content)
         output = query(postern, trail / "file", "--json").stdout
         assert list(map(json.loads, output.splitlines())) == RECORDS
+
+
+@pytest.mark.parametrize("tail", [b"\n", b"\0" * 512, lines(RECORDS[:1])],
+                         ids=["byte", "zeros", "record"])
+def test_bytes_after_the_gzip_stream_are_reported(postern, trail, tail):
+    file = trail / "file"
+    file.write_bytes(gzip.compress(lines(RECORDS)) + tail)
+    result = query(postern, file, "--json", status=1)
+    assert found(result) == "123456"
+    assert "followed by other bytes" in result.stderr
 
 
 def test_damage_is_reported_and_the_rest_is_read(postern, trail):
