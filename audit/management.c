@@ -57,14 +57,29 @@ bool audit_record_sync(struct audit_writer *writer, const struct audit_sync *syn
     return finish_and_append(writer, &line, err);
 }
 
+static void begin_session(struct buf *line, struct audit_writer *writer, const char *event,
+                          int64_t time, uint64_t policy_revision)
+{
+    line_begin(line, audit_writer_identity(writer), time, RECORD_KIND("MANAGEMENT", "session"));
+    line_number(line, MEMBER("policy_revision"), policy_revision);
+    line_string(line, MEMBER("session") "{\"event\":", event);
+}
+
 bool audit_record_session(struct audit_writer *writer, enum audit_session_event event, int64_t time,
                           uint64_t policy_revision, struct error *err)
 {
     AUTO_BUF struct buf line = {0};
-    line_begin(&line, audit_writer_identity(writer), time, RECORD_KIND("MANAGEMENT", "session"));
-    line_number(&line, MEMBER("policy_revision"), policy_revision);
-    line_string(&line, MEMBER("session") "{\"event\":", session_events[event]);
+    begin_session(&line, writer, session_events[event], time, policy_revision);
     line_number(&line, MEMBER("pid"), (uint64_t)getpid());
+    return finish_and_append(writer, &line, err);
+}
+
+bool audit_record_drain_timeout(struct audit_writer *writer, uint64_t connections, int64_t time,
+                                uint64_t policy_revision, struct error *err)
+{
+    AUTO_BUF struct buf line = {0};
+    begin_session(&line, writer, "drain_timeout", time, policy_revision);
+    line_number(&line, MEMBER("connections"), connections);
     return finish_and_append(writer, &line, err);
 }
 
@@ -73,10 +88,7 @@ bool audit_record_loss(struct audit_writer *writer, const struct audit_loss *los
 {
     AUTO_BUF struct buf line = {0};
     char since[TIMESTAMP_SIZE];
-    line_begin(&line, audit_writer_identity(writer), loss->time,
-               RECORD_KIND("MANAGEMENT", "session"));
-    line_number(&line, MEMBER("policy_revision"), loss->policy_revision);
-    line_string(&line, MEMBER("session") "{\"event\":", "records_lost");
+    begin_session(&line, writer, "records_lost", loss->time, loss->policy_revision);
     line_number(&line, MEMBER("lost"), loss->records);
     line_string(&line, MEMBER("since"), clock_format(loss->since, since));
     return finish_and_append(writer, &line, err);

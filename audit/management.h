@@ -42,6 +42,11 @@ enum audit_session_event {
 MUST_CHECK bool audit_record_session(struct audit_writer *writer, enum audit_session_event event,
                                      int64_t time, uint64_t policy_revision, struct error *err);
 
+/* `session`, with the number of connections that timeouts.drain cuts. */
+MUST_CHECK bool audit_record_drain_timeout(struct audit_writer *writer, uint64_t connections,
+                                           int64_t time, uint64_t policy_revision,
+                                           struct error *err);
+
 struct audit_loss {
     int64_t time, since;
     uint64_t records;

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "audit/management.h"
 #include "common/clock.h"
 #include "common/home.h"
 #include "common/log.h"
@@ -60,6 +61,35 @@ static bool await_signal(struct control *control, const sigset_t *signals, int64
     return false;
 }
 
+/* The count goes on record, since nobody could ask for a counter after it. */
+static void record_drain_timeout(struct control *control, size_t connections)
+{
+    struct error err;
+    struct generation *current = control_current(control);
+    if (!audit_record_drain_timeout(control_audit_writer(control), connections, clock_wall(),
+                                    current->revision, &err))
+        log_error("the drain's timeout was not recorded: %s", err.message);
+    generation_unref(current);
+}
+
+static void drain(struct control *control, struct crew *crew, const sigset_t *signals)
+{
+    int64_t allowed = crew_drain(crew);
+    int64_t until = clock_monotonic() + allowed;
+    if (crew_connections(crew))
+        log_info("draining %zu connections; signal again to stop at once", crew_connections(crew));
+    while (crew_connections(crew) && clock_monotonic() < until &&
+           !await_signal(control, signals, DRAIN_TICK))
+        continue;
+    size_t left = crew_connections(crew);
+    bool overdue = clock_monotonic() >= until;
+    if (left)
+        log_warning("closing %zu connections that were still open at %s", left,
+                    overdue ? "timeouts.drain" : "the second signal");
+    if (left && overdue)
+        record_drain_timeout(control, left);
+}
+
 /* With `needed_by`, it serves only for as long as there are leases. */
 static void serve(struct control *control, struct crew *crew, struct leases *needed_by,
                   const sigset_t *signals)
@@ -70,16 +100,7 @@ static void serve(struct control *control, struct crew *crew, struct leases *nee
         crew_tick(crew);
         control_switch_ca(control);
     }
-
-    int64_t until = clock_monotonic() + crew_drain(crew);
-    if (crew_connections(crew))
-        log_info("draining %zu connections; signal again to stop at once", crew_connections(crew));
-    while (crew_connections(crew) && clock_monotonic() < until &&
-           !await_signal(control, signals, DRAIN_TICK))
-        continue;
-    if (crew_connections(crew))
-        log_warning("closing %zu connections that were still open at %s", crew_connections(crew),
-                    clock_monotonic() < until ? "the second signal" : "timeouts.drain");
+    drain(control, crew, signals);
 }
 
 static struct helper *start_helper(const char *home, const char *config_file, bool runs_programs,

@@ -226,6 +226,12 @@ void client_wind_down(struct client *client)
         channel_poke(client->channel);
 }
 
+struct trouble client_parting(const struct client *client)
+{
+    const struct trouble *cut = client->ingress->cut;
+    return cut ? *cut : trouble_of(TROUBLE_GUEST_GONE, "the guest's connection closed");
+}
+
 static void leave_phase(struct client *client)
 {
     struct phase *phase = client->phase;
@@ -260,7 +266,7 @@ static void end(struct client *client, void (*close_channel)(struct channel *))
         return;
     client->stands_in = false;
     leave_phase(client);
-    meter_stop(client, close_channel == channel_reset ? "reset" : "closed", NULL);
+    meter_stop(client, close_channel == channel_reset ? "reset" : "closed", client->ingress->cut);
     if (client->channel)
         close_channel(client->channel);
     client->channel = NULL;

@@ -110,3 +110,6 @@ void client_finish(struct client *client, bool clean);
 /* Each ends it now. The memory lasts until the end of the turn. */
 void client_close(struct client *client);
 void client_reset(struct client *client);
+
+/* What to tell the requests that are under way when the connection ends. */
+struct trouble client_parting(const struct client *client);

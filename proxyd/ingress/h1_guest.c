@@ -239,7 +239,7 @@ static void leave(struct phase *phase)
     struct h1_guest *self = (struct h1_guest *)phase;
     if (!self->wire.stream.peer)
         return;
-    struct trouble trouble = trouble_of(TROUBLE_GUEST_GONE, "the guest's connection closed");
+    struct trouble trouble = client_parting(phase->client);
     stream_close(&self->wire.stream, &trouble);
 }
 

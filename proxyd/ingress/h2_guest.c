@@ -173,7 +173,7 @@ static void review(struct phase *phase)
 
 static void leave(struct phase *phase)
 {
-    struct trouble trouble = trouble_of(TROUBLE_GUEST_GONE, "the guest's connection closed");
+    struct trouble trouble = client_parting(phase->client);
     h2_wire_close(&((struct h2_guest *)phase)->wire, &trouble);
 }
 

@@ -48,12 +48,17 @@ void ingress_review(struct ingress *ingress, const struct generation *previous)
 void ingress_drain(struct ingress *ingress)
 {
     ingress->draining = true;
+    ingress->drain_ends = ingress->loop->now + ingress->settings->timeouts_drain;
     LIST_EACH (link, &ingress->clients)
         client_wind_down(CONTAINER_OF(link, struct client, link));
 }
 
 void ingress_close(struct ingress *ingress)
 {
+    static const struct trouble overdue = {
+        .kind = TROUBLE_TERMINATED, .cause = "the proxy was stopping, and timeouts.drain passed"};
+    if (ingress->draining && clock_monotonic() >= ingress->drain_ends)
+        ingress->cut = &overdue;
     LIST_EACH (link, &ingress->clients) {
         struct client *client = CONTAINER_OF(link, struct client, link);
         client->meter.end = "shutdown";

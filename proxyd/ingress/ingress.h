@@ -36,6 +36,8 @@ struct ingress {
     struct meters meters;
     struct pipes pipes;
     bool draining;
+    int64_t drain_ends;
+    const struct trouble *cut; /* set once timeouts.drain closes what is left */
 
     struct audit_batch batch;
     uint64_t folded_in_batch; /* the denials that it holds beyond one for each record */

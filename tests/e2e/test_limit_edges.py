@@ -12,7 +12,9 @@ import pytest
 
 from harness.hello import PADDING, client_hello, extension
 from harness.http2 import Code
-from harness.limits import KIB, MIB, assert_refused, counter, running_within
+from harness.limits import (
+    KIB, MIB, assert_refused, counter, ctl_within, exiting_within, running_within,
+)
 from harness.origin import reply
 from harness.waiting import wait_until
 from harness.wire import LAST_CHUNK, chunk, head
@@ -21,6 +23,8 @@ HOST = "api.test"
 URL = f"http://{HOST}/"
 TIMER = "1s"
 IN_TIME = 0.4
+GROWTH = 64 * MIB
+FEW_DESCRIPTORS = ["prlimit", "--nofile=256"]
 POLICY = "name: edge\nrules: [{decision: allow, resources: [a.test]}]\n"
 KIT = 'schemaVersion: "2"\nkind: mixin\n'
 
@@ -29,7 +33,7 @@ KIT = 'schemaVersion: "2"\nkind: mixin\n'
 def proxy(postern):
     postern.allow(HOST)
     postern.allow_inspected("inspected.test")
-    with running_within(postern, 64 * MIB):
+    with running_within(postern, GROWTH):
         yield postern
 
 
@@ -81,6 +85,20 @@ def test_an_http2_head(net, proxy):
         assert client.get("/", fields_for(limit)).status == 200
         assert_refused(client.get("/", fields_for(limit + 1)), 431, setting)
     assert counter(proxy, "limit_head") == 2
+
+
+@pytest.mark.parametrize("setting, limit, fields_for", [
+    ("limits.head_bytes", 64 * KIB, lambda size: [("a", "a" * (size - len(":status200a") - 64))]),
+    ("limits.head_fields", 256, lambda count: [("a", "1")] * count),
+], ids=["bytes", "fields"])
+def test_an_http2_responses_head(net, proxy, setting, limit, fields_for):
+    net.http2("inspected.test", lambda stream: stream.send_head(
+        [(":status", "200"), *fields_for(int(stream.pseudo[":path"][1:]))], end=True
+    ))
+    client = proxy.http2("inspected.test")
+    assert client.get(f"/{limit}").status == 200
+    assert_refused(client.get(f"/{limit + 1}"), 502, setting)
+    assert counter(proxy, "limit_head") == 1
 
 
 def test_a_client_hello(net, proxy):
@@ -187,16 +205,45 @@ def test_the_idle_time_of_a_stream_or_a_tunnel(net, proxy):
 @pytest.mark.full
 @pytest.mark.settings({"timeouts.drain": TIMER})
 def test_the_time_to_drain(net, postern):
+    net.http(HOST, lambda request, peer: request.target == "/" and (time.sleep(IN_TIME) or reply()))
+    origin = net.http("inspected.test", lambda request, peer: None)
+    net.tcp(HOST, 7)
+    postern.allow(f"{HOST},inspected.test")
+    with exiting_within(postern, GROWTH):
+        tunnel, prompt, late = postern.tunnel(f"{HOST}:7"), postern.dial(), postern.dial()
+        late.send_request("GET", "http://inspected.test/")
+        wait_until(lambda: origin.requests, "the request")
+        prompt.send_request("GET", URL)
+        postern.wait_for_record("http_request", resource_id=f"{HOST}:80")
+        postern.send_signal(signal.SIGTERM)
+        assert prompt.read_response().status == 200
+        tunnel.send(b"x")
+        assert tunnel.read(1) == b"x"
+    assert tunnel.read_until_cut() == late.read_until_cut() == b""
+    assert "closing 2 connections that were still open at timeouts.drain" in postern.log
+    assert postern.records("session")[1]["session"] == {"event": "drain_timeout", "connections": 2}
+    named = [each for each in postern.records() if "timeouts.drain" in str(each)]
+    assert sorted((each["action_type"], each["resource_id"]) for each in named) == [
+        ("http_request_execution", "inspected.test:80"),
+        ("network_egress_execution", f"{HOST}:7"),
+        ("network_egress_execution", "inspected.test:80"),
+    ]
+
+
+@pytest.mark.settings({"timeouts.drain": "10m"})
+def test_a_second_signal_is_not_taken_for_the_drains_limit(net, postern):
     net.tcp(HOST, 7)
     postern.allow(HOST)
     postern.start()
-    tunnel = postern.tunnel(f"{HOST}:7")
+    postern.tunnel(f"{HOST}:7")
     postern.send_signal(signal.SIGTERM)
-    time.sleep(IN_TIME)
-    tunnel.send(b"x")
-    assert tunnel.read_until_cut() == b"x"
+    wait_until(lambda: "draining" in postern.log, "the drain")
+    postern.send_signal(signal.SIGTERM)
     postern.wait_for_exit()
-    assert "closing 1 connections that were still open at timeouts.drain" in postern.log
+    [traffic] = postern.records("network_egress_execution")
+    assert traffic["network_egress_execution"]["end"] == "shutdown"
+    assert "cause" not in traffic["network_egress_execution"]
+    assert [each["session"]["event"] for each in postern.records("session")] == ["start", "stop"]
 
 
 def fill(proxy, count, source):
@@ -208,19 +255,19 @@ def fill(proxy, count, source):
 def test_a_sandbox_gets_half_of_what_the_descriptors_allow(net, postern):
     net.http(HOST)
     postern.allow(HOST)
-    postern.start(wrapper=["prlimit", "--nofile=256"])
-    assert postern.json("status")["connection_limit"] == 64
-    assert_refused(fill(postern, 32, None), 503, "limits.sandbox_connections")
-    assert counter(postern, "limit_sandbox_connections") == 1
+    with running_within(postern, GROWTH, FEW_DESCRIPTORS):
+        assert postern.json("status")["connection_limit"] == 64
+        assert_refused(fill(postern, 32, None), 503, "limits.sandbox_connections")
+        assert counter(postern, "limit_sandbox_connections") == 1
 
 
 @pytest.mark.settings({"limits.sandbox_connections": 1000})
 def test_all_connections_follow_the_descriptors(net, postern):
     net.http(HOST)
     postern.allow(HOST)
-    postern.start(wrapper=["prlimit", "--nofile=256"])
-    assert_refused(fill(postern, 64, None), 503, "limits.connections")
-    assert counter(postern, "limit_connections") == 1
+    with running_within(postern, GROWTH, FEW_DESCRIPTORS):
+        assert_refused(fill(postern, 64, None), 503, "limits.connections")
+        assert counter(postern, "limit_connections") == 1
 
 
 def test_http2_streams(net, proxy):
@@ -279,14 +326,16 @@ def test_rows_of_the_log(proxy):
     pytest.param(["kit", "validate"], KIT, 512 * KIB, id="kit"),
 ])
 def test_the_size_of_a_file(postern, tmp_path, monkeypatch, command, text, limit):
-    monkeypatch.setattr("harness.postern.PATIENCE", 120)  # for reading all of it under ASan
     file = tmp_path / "edge.yaml"
     comment = "#" * 1023 + "\n"
     file.write_text((text + comment * (limit // len(comment)))[:limit])
-    postern.ctl(*command, str(file))
+    with monkeypatch.context() as slow:
+        slow.setattr("harness.postern.PATIENCE", 120)  # for reading all of it under ASan
+        ctl_within(postern, GROWTH + 4 * limit, *command, str(file))
     with file.open("a") as longer:
         longer.write("\n")
-    assert f"the limit of {limit} bytes" in postern.ctl(*command, str(file), status=2).stderr
+    refusal = ctl_within(postern, GROWTH, *command, str(file), status=2)
+    assert f"the limit of {limit} bytes" in refusal.stderr
     file.unlink()
 
 
@@ -296,7 +345,8 @@ def test_nesting(postern, command, text):
     """No key takes lists this deep, so at the limit the file is read and the key is named."""
     def complaint(depth):
         nested = "[" * (depth - 1) + "]" * (depth - 1)
-        return postern.ctl(*command, "-", stdin=f"{text}deep: {nested}\n", status=None).stderr
+        document = f"{text}deep: {nested}\n"
+        return ctl_within(postern, GROWTH, *command, "-", stdin=document, status=None).stderr
 
     assert "unknown key 'deep'" in complaint(32)
     assert "nested more than 32 deep" in complaint(33)

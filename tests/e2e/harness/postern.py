@@ -128,8 +128,10 @@ class Postern:
     def peak_memory(self) -> int:
         """The most bytes that the daemon has had resident, less ThreadSanitizer's shadow."""
         status = (self.process / "status").read_text()
-        peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
-        return peak // 5 if self.has_thread_sanitizer else peak
+        return self.without_shadow(int(status.partition("VmHWM:")[2].split()[0]) * 1024)
+
+    def without_shadow(self, resident: int) -> int:
+        return resident // 5 if self.has_thread_sanitizer else resident
 
     @cached_property
     def has_thread_sanitizer(self) -> bool:
@@ -154,11 +156,12 @@ class Postern:
     # Commands
 
     def run(
-        self, program: str, *arguments: str, status: Optional[int] = 0, stdin: str = ""
+        self, program: str, *arguments: str, status: Optional[int] = 0, stdin: str = "",
+        wrapper: Sequence[str] = (),
     ) -> Result:
         """Runs a program to its end. A `status` of None accepts any."""
         result = subprocess.run(
-            [self._programs / program, *arguments],
+            [*wrapper, self._programs / program, *arguments],
             env=self.environment, input=stdin, capture_output=True, text=True, timeout=PATIENCE,
         )
         assert not SANITIZER_REPORT.search(result.stderr), result.stderr
