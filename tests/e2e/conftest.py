@@ -12,6 +12,7 @@ from harness.faults import Faults, build_library  # noqa: E402
 from harness.guest import Guest  # noqa: E402
 from harness.network import Network  # noqa: E402
 from harness.postern import Postern  # noqa: E402
+from harness.topology import Topology  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -59,6 +60,14 @@ def proxy(postern):
     """The same with proxyd running, and no rules."""
     postern.start()
     return postern
+
+
+@pytest.fixture
+def world(net):
+    """Two guests and the outside, each in a namespace, with this one as the appliance between."""
+    topology = Topology()
+    with topology.cleanup:
+        yield topology
 
 
 @pytest.fixture(scope="session")
