@@ -5,6 +5,7 @@
 #include <openssl/sha.h>
 
 #include "common/alloc.h"
+#include "common/pem.h"
 
 #define MAGIC 0xfeedfeed
 #define VERSION 2
@@ -42,13 +43,13 @@ void java_store_encode(struct buf *out, struct slice pem)
 {
     AUTO_BUF struct buf entries = {0};
     unsigned count = 0;
-    BIO *input = xcheck(BIO_new_mem_buf(pem.ptr, (int)pem.len));
-    for (X509 *root; (root = PEM_read_bio_X509_AUX(input, NULL, NULL, NULL)); X509_free(root)) {
+    for (BIO *block; (block = pem_next_block(&pem)); BIO_free(block)) {
+        X509 *root = PEM_read_bio_X509_AUX(block, NULL, NULL, "");
         /* The format cannot mark a certificate as rejected. */
-        if (X509_check_trust(root, X509_TRUST_SSL_SERVER, 0) != X509_TRUST_REJECTED)
+        if (root && X509_check_trust(root, X509_TRUST_SSL_SERVER, 0) != X509_TRUST_REJECTED)
             append_entry(&entries, root, count++);
+        X509_free(root);
     }
-    BIO_free(input);
     ERR_clear_error();
 
     uint8_t checksum[SHA_DIGEST_LENGTH];

@@ -36,7 +36,7 @@ static bool append_certificates(struct buf *out, struct slice pem)
     BIO *output = xcheck(BIO_new(BIO_s_mem()));
     bool written = true;
     ERR_clear_error();
-    for (X509 *root; written && (root = PEM_read_bio_X509_AUX(input, NULL, NULL, NULL));) {
+    for (X509 *root; written && (root = PEM_read_bio_X509_AUX(input, NULL, NULL, ""));) {
         /* The copy has no marks, so it would turn a rejection into trust. */
         if (X509_check_trust(root, X509_TRUST_SSL_SERVER, 0) != X509_TRUST_REJECTED)
             written = PEM_write_bio_X509(output, root) == 1;

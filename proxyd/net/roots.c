@@ -6,9 +6,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/broker.h"
+#include "common/file.h"
+#include "common/pem.h"
+
+#define BUNDLE_LIMIT (16 * MIB)
 
 enum {
     FIELDS_BEFORE_SUBJECT = 4, /* serial, signature, issuer and validity: RFC 5280 §4.1 */
@@ -66,10 +71,19 @@ static X509_NAME *read_subject(const uint8_t *at, const uint8_t *end)
     return d2i_X509_NAME(NULL, &at, end - at);
 }
 
-/* Takes over the descriptor. */
-static BIO *buffered(int fd)
+static void keep_root(struct roots *roots, BIO *block)
 {
-    return BIO_push(xcheck(BIO_new(BIO_f_buffer())), xcheck(BIO_new_fd(fd, BIO_CLOSE)));
+    uint8_t *der;
+    long length;
+    if (!PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509_TRUSTED, block, NULL, ""))
+        return;
+    X509_NAME *subject = read_subject(der, der + length);
+    if (!subject) {
+        OPENSSL_free(der);
+        return;
+    }
+    roots->items = xgrow(roots->items, roots->count, sizeof *roots->items);
+    roots->items[roots->count++] = (struct root){subject, der, length};
 }
 
 /* As in OpenSSL, a missing bundle is no error. */
@@ -80,21 +94,16 @@ static bool read_bundle(struct roots *roots, struct error *err)
     if (fd < 0)
         return errno == ENOENT || errno == ENOTDIR || errno == EISDIR || errno == EACCES ||
                FAIL_ERRNO(err, "cannot open the system's trusted roots");
-    BIO *file = buffered(fd);
-    uint8_t *der;
-    long length;
-    while (PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509_TRUSTED, file, NULL, "")) {
-        X509_NAME *subject = read_subject(der, der + length);
-        if (!subject) {
-            OPENSSL_free(der);
-            continue;
-        }
-        roots->items = xgrow(roots->items, roots->count, sizeof *roots->items);
-        roots->items[roots->count++] = (struct root){subject, der, length};
-    }
-    BIO_free_all(file);
+    AUTO_BUF struct buf file = {.secret = true};
+    errno = 0;
+    bool ok =
+        file_read_fd(fd, "the system's trusted roots", BUNDLE_LIMIT, &file, err) || errno == EISDIR;
+    close(fd);
+    struct slice text = buf_slice(&file);
+    for (BIO *block; ok && (block = pem_next_block(&text)); BIO_free(block))
+        keep_root(roots, block);
     ERR_clear_error();
-    return true;
+    return ok;
 }
 
 /* Two workers may add the same root at once, which the store allows. */
@@ -179,6 +188,12 @@ static bool add_all(X509_STORE *store, BIO *file)
     sk_X509_INFO_pop_free(items, X509_INFO_free);
     ERR_clear_error();
     return ok && found;
+}
+
+/* Takes over the descriptor. */
+static BIO *buffered(int fd)
+{
+    return BIO_push(xcheck(BIO_new(BIO_f_buffer())), xcheck(BIO_new_fd(fd, BIO_CLOSE)));
 }
 
 bool roots_trust_file(SSL_CTX *context, const char *path, struct error *err)

@@ -34,6 +34,7 @@ def test_each_root_of_the_bundle_is_trusted_and_no_namesake(status_under, tmp_pa
         for folder, name in (("first", "First"), ("last", "Last"), ("namesake", "Last"))
     )
     damaged = b"-----BEGIN CERTIFICATE-----\nMAMwAQI=\n-----END CERTIFICATE-----\n"
+    damaged += damaged.replace(b"MAM", b"!") + b"-----BEGIN CERTIFICATE-----\nMAMw\n"
     bundle = tmp_path / "bundle.pem"
     bundle.write_bytes(first.pair_file.read_bytes() + damaged + last.certificate_file.read_bytes())
     assert status_under([namesake, last, first], SSL_CERT_FILE=bundle) == [502, 200, 200]
