@@ -40,6 +40,25 @@ static X509 *find_issuer(const struct material *material, X509 *subject)
     return best;
 }
 
+/* X509_check_private_key compares only the public halves. EVP_PKEY_pairwise_check would take many
+ * times as long as this for RSA. */
+static bool signs_for(EVP_PKEY *key, const X509 *certificate)
+{
+    static const uint8_t sample[] = "sample";
+    size_t length = (size_t)EVP_PKEY_get_size(key);
+    AUTO_FREE uint8_t *signature = xcalloc(length + 1, 1);
+    EVP_MD_CTX *signing = xcheck(EVP_MD_CTX_new());
+    EVP_MD_CTX *checking = xcheck(EVP_MD_CTX_new());
+    bool ok =
+        EVP_DigestSignInit(signing, NULL, NULL, NULL, key) == 1 &&
+        EVP_DigestSign(signing, signature, &length, sample, sizeof sample) == 1 &&
+        EVP_DigestVerifyInit(checking, NULL, NULL, NULL, X509_get0_pubkey(certificate)) == 1 &&
+        EVP_DigestVerify(checking, signature, length, sample, sizeof sample) == 1;
+    EVP_MD_CTX_free(signing);
+    EVP_MD_CTX_free(checking);
+    return ok;
+}
+
 static bool choose_signer(struct ca *ca, const struct material *material, struct error *err)
 {
     char name[CA_NAME_SIZE];
@@ -54,6 +73,9 @@ static bool choose_signer(struct ca *ca, const struct material *material, struct
     if (X509_check_ca(ca->certificate) != 1)
         return FAIL_INVALID(err, "'%s' is not a CA; it needs CA:TRUE and keyCertSign",
                             certificate_name(X509_get_subject_name(ca->certificate), name));
+    if (!signs_for(material->key, ca->certificate))
+        return FAIL_INVALID(err, "the private key is damaged, or of a kind that cannot sign; give "
+                                 "an intact copy");
     if (!certificate_validity(ca->certificate, &ca->validity) || !EVP_PKEY_up_ref(material->key))
         return FAIL_INVALID(err, "the certificate's dates are unreadable");
     ca->key = material->key;

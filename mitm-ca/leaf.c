@@ -15,7 +15,6 @@ static const struct extension_text leaf_extensions[] = {
     {NID_basic_constraints, "critical,CA:FALSE"},
     {NID_key_usage, "critical,digitalSignature"},
     {NID_ext_key_usage, "serverAuth"},
-    {NID_authority_key_identifier, "keyid:always"},
     {0},
 };
 
@@ -36,17 +35,22 @@ static EVP_PKEY *quickly_encoded_public_key(const EVP_PKEY *key)
     return NULL;
 }
 
+/* An imported CA may have none, or one so short that OpenSSL's "keyid:always" refuses it. */
+static bool add_key_identifier(struct ca *ca)
+{
+    AUTHORITY_KEYID identifier = {
+        .keyid = (ASN1_OCTET_STRING *)X509_get0_subject_key_id(ca->certificate),
+    };
+    return !identifier.keyid || X509V3_add1_i2d(&ca->leaf_extensions, NID_authority_key_identifier,
+                                                &identifier, 0, X509V3_ADD_APPEND) == 1;
+}
+
 bool leaf_prepare(struct ca *ca, struct error *err)
 {
     ca->leaf_key = EVP_EC_gen("P-256");
     ca->leaf_public_key = ca->leaf_key ? quickly_encoded_public_key(ca->leaf_key) : NULL;
-    struct extension_text texts[COUNT_OF(leaf_extensions)];
-    memcpy(texts, leaf_extensions, sizeof texts);
-    /* An imported CA may have no key identifier for the last extension to refer to. */
-    if (!X509_get0_subject_key_id(ca->certificate))
-        texts[COUNT_OF(texts) - 2] = (struct extension_text){0};
-    ca->leaf_extensions = certificate_extensions(ca->certificate, texts);
-    return (ca->leaf_public_key && ca->leaf_extensions) ||
+    ca->leaf_extensions = certificate_extensions(ca->certificate, leaf_extensions);
+    return (ca->leaf_public_key && ca->leaf_extensions && add_key_identifier(ca)) ||
            FAIL_OPENSSL(err, "cannot make the key for leaves");
 }
 

@@ -9,8 +9,9 @@
 #include "mitm-ca/internal.h"
 #include "mitm-ca/report.h"
 
-/* RSA of 2048 bits. Clients refuse less. */
+/* Clients refuse less. OpenSSL rounds, and gives some shorter RSA keys this strength too. */
 #define LEAST_SECURITY_BITS 112
+#define LEAST_RSA_BITS 2048
 
 static bool check_link(X509 *certificate, int64_t now, struct error *err)
 {
@@ -25,7 +26,8 @@ static bool check_link(X509 *certificate, int64_t now, struct error *err)
                             name, now < validity.not_before ? "is not yet valid" : "has expired",
                             clock_format(validity.not_before, from),
                             clock_format(validity.not_after, until));
-    return EVP_PKEY_get_security_bits(key) >= LEAST_SECURITY_BITS ||
+    bool short_rsa = EVP_PKEY_is_a(key, "RSA") && EVP_PKEY_get_bits(key) < LEAST_RSA_BITS;
+    return (EVP_PKEY_get_security_bits(key) >= LEAST_SECURITY_BITS && !short_rsa) ||
            FAIL_INVALID(err, "'%s' has a weak key of %d bits; use RSA of 2048 or more, or P-256",
                         name, EVP_PKEY_get_bits(key));
 }

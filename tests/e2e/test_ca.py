@@ -60,7 +60,29 @@ def test_unfit_material_is_refused(postern, tmp_path):
     cases = {"not a CA": leaf, "weak key": weak, "belong together": (leaf[0], weak[1])}
     for cause, files in cases.items():
         assert cause in postern.ctl("ca", "import", *files, status=2).stderr
+    nearly = make(tmp_path, "nearly", key="rsa:2000")  # which OpenSSL rates as it does 2048
+    assert "weak key" in postern.ctl("ca", "import", *nearly, status=2).stderr
     assert postern.ctl("ca", "export").stdout == old
+
+
+def test_a_key_whose_private_half_is_damaged_is_refused(postern, tmp_path):
+    """OpenSSL matches a key to a certificate by the public half alone."""
+    curve = tmp_path / "curve"
+    subprocess.run(["openssl", "ecparam", "-name", "prime256v1", "-out", curve], check=True)
+    certificate, key = make(tmp_path, "root", key=f"ec:{curve}")
+    convert = ["openssl", "ec", "-in", key, "-outform", "DER"]
+    der = bytearray(subprocess.run(convert, check=True, capture_output=True).stdout)
+    der[20] ^= 1
+    key.write_bytes(der)
+    assert "key is damaged" in postern.ctl("ca", "import", certificate, key, status=2).stderr
+
+
+def test_a_ca_with_a_short_key_identifier_signs(inspecting, tmp_path):
+    """OpenSSL 3.0 will not copy one of under three bytes into a leaf."""
+    identifiers = ("subjectKeyIdentifier=01", "authorityKeyIdentifier=none")
+    certificate, key = make(tmp_path, "root", extensions=CA + identifiers)
+    assert inspecting.json("ca", "import", certificate, key)["warnings"] == []
+    handshake(inspecting, certificate.read_text())
 
 
 def test_an_encrypted_der_key_and_the_warnings(postern, tmp_path):
