@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
+#include <stdio.h>
 
 #include "common/table.h"
 #include "proxyd/net/roots.h"
@@ -113,6 +114,18 @@ SSL_CTX *tls_origin_context(const char *ca_file, struct error *err)
     return context;
 }
 
+/* Unlike curl's and browsers', OpenSSL's wildcard covers no underscore. It does cover a star. */
+static bool expect_wildcard(X509_VERIFY_PARAM *expected, const struct host *host)
+{
+    char pattern[sizeof host->text];
+    const char *parent = strchr(host->text, '.');
+    if (!parent || !strchr(parent + 1, '.') ||
+        !memchr(host->text, '_', (size_t)(parent - host->text)))
+        return true;
+    (void)snprintf(pattern, sizeof pattern, "*%s", parent);
+    return X509_VERIFY_PARAM_add1_host(expected, pattern, 0);
+}
+
 static bool expect_host(SSL *ssl, const struct host *host)
 {
     INVARIANT(host->length > 0); /* an empty name would turn the check off */
@@ -122,6 +135,7 @@ static bool expect_host(SSL *ssl, const struct host *host)
     /* A service on this machine may have a certificate for either spelling of it. */
     return SSL_set_tlsext_host_name(ssl, host->text) &&
            X509_VERIFY_PARAM_set1_host(expected, host->text, host->length) &&
+           expect_wildcard(expected, host) &&
            (!host_is_localhost(host) ||
             X509_VERIFY_PARAM_add1_host(expected, "host.docker.internal", 0));
 }

@@ -70,3 +70,16 @@ def test_an_origin_without_the_hybrid_group_costs_no_second_hello(net, proxy):
     proxy.allow_inspected("api.test")
     assert proxy.fetch("https://api.test/").status == 502
     assert X25519_SHARE in hellos[0]
+
+
+@pytest.mark.parametrize("host, name, status", [
+    ("my_bucket.store.test", "*.store.test", 200),
+    ("my_bucket.store.test", "my-bucket.store.test", 502),
+    ("my_bucket.eu.store.test", "*.store.test", 502),
+    ("my_store.test", "*.test", 502),
+])
+def test_a_wildcard_covers_a_label_with_an_underscore(net, proxy, host, name, status):
+    """OpenSSL alone lets it cover only letters, digits and hyphens."""
+    net.https(host, tls=net.ca.server_context([name]))
+    proxy.allow_inspected(host)
+    assert proxy.fetch(f"https://{host}/").status == status
