@@ -37,6 +37,7 @@ EVP_MD_CTX *hash_begin(void)
     if (digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) == 1)
         return digest;
     EVP_MD_CTX_free(digest);
+    ERR_clear_error();
     return NULL;
 }
 

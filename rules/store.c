@@ -101,7 +101,8 @@ static void digest_terms(const struct rule *rule, uint8_t digest[SHA256_DIGEST_L
                    SLICE_ARG(slice_of(rule->provenance.policy)));
     }
     const uint8_t *bytes = xcheck(text.failed ? NULL : text.data);
-    SHA256(bytes, buf_len(&text), digest);
+    uint8_t room[SHA256_DIGEST_LENGTH];
+    memcpy(digest, xcheck(SHA256(bytes, buf_len(&text), room)), sizeof room);
 }
 
 static void row_init(struct row *row, const struct rule *rule)

@@ -1,10 +1,10 @@
 #include "proxyd/control/approval.h"
 
-#include <openssl/sha.h>
 #include <stdio.h>
 
 #include "authorizer/methods.h"
 #include "authorizer/snapshot.h"
+#include "common/digest.h"
 #include "proxyd/control/sandbox.h"
 
 enum {
@@ -48,7 +48,7 @@ static struct slice path_of(const struct http_question *request)
     return path.len ? slice_head(path, KEPT_PATH) : SLICE("/");
 }
 
-static void assign_id(struct approval *approval)
+static bool assign_id(struct approval *approval)
 {
     static const char digits[] = "0123456789abcdef";
     char identity[IDENTITY_SIZE];
@@ -56,10 +56,12 @@ static void assign_id(struct approval *approval)
     int length = snprintf(identity, sizeof identity, "%s %.*s %.*s %.*s", approval->sandbox_uid,
                           SLICE_ARG(approval->target), SLICE_ARG(approval->methods),
                           SLICE_ARG(approval->path));
-    SHA256((const uint8_t *)identity, (size_t)length, digest);
+    if (!digest_sha256((struct slice){identity, (size_t)length}, digest))
+        return false;
     for (size_t i = 0; i < APPROVAL_ID_SIZE - 1; i++)
         approval->id[i] = digits[digest[i] & 0xf];
     approval->id[APPROVAL_ID_SIZE - 1] = '\0';
+    return true;
 }
 
 bool approval_from_ruling(const struct ruling *ruling, struct approval_draft *draft)
@@ -82,8 +84,7 @@ bool approval_from_ruling(const struct ruling *ruling, struct approval_draft *dr
         draft->approval.methods = join_methods(ruling->request, draft->methods);
         draft->approval.path = path_of(ruling->request);
     }
-    assign_id(&draft->approval);
-    return true;
+    return assign_id(&draft->approval);
 }
 
 bool approval_destination(const struct approval *approval, uint16_t lookup_port,

@@ -221,10 +221,10 @@ static size_t put_sample(json_t *summary, const char *key, const struct rule_cha
 
 static json_t *digest_of(struct slice text)
 {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint8_t bytes[SHA256_DIGEST_LENGTH];
     AUTO_BUF struct buf hex = {0};
-    SHA256((const uint8_t *)text.ptr, text.len, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
+    const uint8_t *digest = xcheck(SHA256((const uint8_t *)text.ptr, text.len, bytes));
+    for (size_t i = 0; i < sizeof bytes; i++)
         buf_printf(&hex, "%02x", digest[i]);
     return json_text(buf_slice(&hex));
 }

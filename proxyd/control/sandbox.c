@@ -1,9 +1,9 @@
 #include "proxyd/control/sandbox.h"
 
-#include <openssl/sha.h>
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "common/digest.h"
 #include "common/table.h"
 
 enum {
@@ -45,7 +45,7 @@ void sandbox_unref(struct sandbox *sandbox)
 
 bool sandbox_hash_token(struct slice token, uint8_t hash[SANDBOX_TOKEN_HASH_SIZE])
 {
-    return SHA256((const uint8_t *)token.ptr, token.len, hash) != NULL;
+    return digest_sha256(token, hash);
 }
 
 static struct slice token_key(const uint8_t hash[SANDBOX_TOKEN_HASH_SIZE])
