@@ -87,6 +87,9 @@ static void wake(struct h2_stream *self)
 
 void h2_stream_reset(struct h2_stream *stream, uint32_t code)
 {
+    /* For a request that is still queued, nghttp2 would send a second reset on an idle stream. */
+    if (stream->reset_by_us)
+        return;
     stream->drops_data = stream->reset_by_us = true;
     h2_wire_check(stream->wire, nghttp2_submit_rst_stream(stream->wire->session, NGHTTP2_FLAG_NONE,
                                                           stream->id, code));
@@ -97,9 +100,11 @@ void h2_stream_reset_after_data(struct h2_stream *stream, uint32_t code)
 {
     stream->resetting = true;
     stream->reset_code = code;
-    /* With no window left, nghttp2 would not ask for the next data. */
-    if (buf_len(&stream->out) == 0 &&
-        nghttp2_session_get_stream_remote_window_size(stream->wire->session, stream->id) <= 0)
+    /* nghttp2 asks for no data while the stream's or the connection's window is shut. */
+    nghttp2_session *session = stream->wire->session;
+    bool shut = nghttp2_session_get_stream_remote_window_size(session, stream->id) <= 0 ||
+                nghttp2_session_get_remote_window_size(session) <= 0;
+    if (shut && buf_len(&stream->out) == 0 && !stream->sent)
         h2_stream_reset(stream, code);
     wake(stream);
 }

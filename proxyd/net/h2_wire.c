@@ -1,10 +1,9 @@
 #include "proxyd/net/h2_wire.h"
 
-#include <malloc.h>
-#include <stdlib.h>
-
 #define CONNECTION_WINDOW (1 << 30)
 #define WINDOW_GROWTH (16 * MIB)
+#define HEAD_TOO_LARGE "the head is over limits.head_bytes or limits.head_fields"
+#define HEAD_OVERRUN (256 * KIB) /* a head that is no further over its limit still gets a 431 */
 
 enum {
     SECONDS_TO_REFILL = 10,
@@ -26,11 +25,11 @@ void h2_wire_check(struct h2_wire *wire, int result)
     channel_poke(wire->channel);
 }
 
-static void credit(struct h2_wire *wire, double frames)
+static void credit(const struct h2_wire *wire, double *balance, double amount)
 {
-    wire->frame_credit += frames;
-    if (wire->frame_credit > wire->limits.frame_burst)
-        wire->frame_credit = wire->limits.frame_burst;
+    *balance += amount;
+    if (*balance > wire->limits.frame_burst)
+        *balance = wire->limits.frame_burst;
 }
 
 /* RFC 9113 §10.5. Each frame costs one, and messages and their data earn some back. So every flood
@@ -40,14 +39,16 @@ static int on_begin_frame(nghttp2_session *session, const nghttp2_frame_hd *fram
 {
     struct h2_wire *wire = owner;
     struct loop *loop = wire->channel->loop;
-    credit(wire, (double)(loop->now - wire->credited_at) / SECOND * wire->limits.frame_burst /
-                     SECONDS_TO_REFILL);
+    double refill = (double)(loop->now - wire->credited_at) / SECOND * wire->limits.frame_burst /
+                    SECONDS_TO_REFILL;
+    credit(wire, &wire->frame_credit, refill);
+    credit(wire, &wire->reset_credit, refill);
     wire->credited_at = loop->now;
     wire->in_block &= frame->type == NGHTTP2_CONTINUATION;
     /* Credit can be earned by a side that reads nothing, while our answers to it pile up. */
     bool unread = nghttp2_session_get_outbound_queue_size(session) >
                   wire->limits.frame_burst + (size_t)CREDIT_FOR_MESSAGE * wire->limits.streams;
-    if ((--wire->frame_credit < 0 || unread) && !wire->fault) {
+    if ((--wire->frame_credit < 0 || wire->reset_credit < 0 || unread) && !wire->fault) {
         loop_count(loop, COUNT_LIMIT_H2_FRAMES);
         wire->fault = "more frames that carry nothing than limits.h2_frame_burst";
         /* Some versions read on, and may abort, if a callback terminates the session. */
@@ -60,13 +61,20 @@ static int on_begin_block(nghttp2_session *session, const nghttp2_frame *frame, 
 {
     struct h2_wire *wire = owner;
     wire->in_block = true;
-    if (!wire->role->server || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+    /* nghttp2 takes new streams until our GOAWAY has gone, which then says that none was served. */
+    if (!wire->role->server || frame->headers.cat != NGHTTP2_HCAT_REQUEST || wire->winding_down)
         return 0;
     struct h2_stream *stream = h2_stream_new(wire, frame->hd.stream_id);
     if (!stream)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     nghttp2_session_set_stream_user_data(session, stream->id, stream);
     return 0;
+}
+
+static void report_fault(struct h2_stream *stream, unsigned status, const char *cause)
+{
+    stream->invalid = true;
+    stream->wire->role->fault(stream, status, cause);
 }
 
 static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
@@ -79,8 +87,15 @@ static int on_field(nghttp2_session *session, const nghttp2_frame *frame, const 
     const struct field field = {{(const char *)name, name_length},
                                 {(const char *)value, value_length},
                                 flags & NGHTTP2_NV_FLAG_NO_INDEX};
-    bool ok = !stream || h2_block_add(&stream->block, field, &wire->limits.head);
-    return ok ? 0 : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    if (stream && h2_block_add(&stream->block, field, &wire->limits.head)) {
+        if (stream->block.size <= wire->limits.head.head_bytes + HEAD_OVERRUN)
+            return 0;
+        h2_stream_reset(stream, NGHTTP2_ENHANCE_YOUR_CALM);
+        report_fault(stream, 431, HEAD_TOO_LARGE);
+    }
+    /* This skips the rest. nghttp2 would check every field, and one byte can stand for 4 KiB. */
+    wire->in_block = false;
+    return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
 static void end_input(struct h2_stream *stream, const struct fields *trailers)
@@ -93,12 +108,10 @@ static void take_block(struct h2_stream *stream, bool ends_stream)
 {
     const struct h2_role *role = stream->wire->role;
     struct h2_block *block = &stream->block;
-    const char *fault = block->too_large
-                            ? "the head is over limits.head_bytes or limits.head_fields"
-                            : h2_block_finish(block, ends_stream);
+    const char *fault = block->too_large ? HEAD_TOO_LARGE : h2_block_finish(block, ends_stream);
     if (fault) {
         stream->ended = ends_stream;
-        role->fault(stream, block->too_large ? 431 : 400, fault);
+        report_fault(stream, block->too_large ? 431 : 400, fault);
     } else if (stream->headed) {
         http_clean_trailers(&block->head.fields);
         end_input(stream, &block->head.fields);
@@ -142,8 +155,8 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     struct h2_stream *stream = find_stream(wire, id);
     h2_wire_check(wire, nghttp2_session_consume_connection(session, length));
     wire->active = true;
-    credit(wire, 1 + CREDIT_FOR_DATA);
-    if (stream)
+    credit(wire, &wire->frame_credit, 1 + CREDIT_FOR_DATA);
+    if (stream && !wire->fault) /* or its head may have been passed over */
         h2_stream_receive(stream, (struct slice){(const char *)data, length});
     return 0;
 }
@@ -173,12 +186,12 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         wire->fault = nghttp2_http2_strerror(frame->goaway.error_code);
     if (stream && type == NGHTTP2_RST_STREAM && !stream->reset_by_us) {
         wire->in_block = false;
-        wire->role->fault(stream, 0, nghttp2_http2_strerror(frame->rst_stream.error_code));
+        report_fault(stream, 0, nghttp2_http2_strerror(frame->rst_stream.error_code));
     }
     if (type != NGHTTP2_DATA && type != NGHTTP2_HEADERS)
         return 0;
     wire->active = true;
-    credit(wire, type == NGHTTP2_DATA ? CREDIT_FOR_DATA : CREDIT_FOR_MESSAGE);
+    credit(wire, &wire->frame_credit, type == NGHTTP2_DATA ? CREDIT_FOR_DATA : CREDIT_FOR_MESSAGE);
     if (stream)
         stream->queued_heads = 0;
     if (!stream || !(frame->hd.flags & NGHTTP2_FLAG_END_STREAM))
@@ -196,6 +209,11 @@ static int on_stream_closed(nghttp2_session *session, int32_t id, uint32_t code,
     struct h2_wire *wire = owner;
     struct h2_stream *stream = find_stream(wire, id);
     if (stream) {
+        /* nghttp2 counts only the resets that a guest sends, and not those that it provokes. */
+        if (stream->responding)
+            credit(wire, &wire->reset_credit, 1);
+        else if (wire->role->server && (stream->reset_by_peer || stream->invalid))
+            wire->reset_credit--;
         wire->role->closed(stream, code);
         h2_stream_free(stream);
     }
@@ -219,33 +237,6 @@ static int drop_extension(nghttp2_session *session, void **payload, const nghttp
 {
     (void)session, (void)payload, (void)frame, (void)owner;
     return NGHTTP2_ERR_CANCEL;
-}
-
-/* nghttp2 copies the fields that it is given, credentials included. */
-static void wipe_and_free(void *memory, void *unused)
-{
-    (void)unused;
-    if (memory)
-        explicit_bzero(memory, malloc_usable_size(memory));
-    free(memory);
-}
-
-static void *allocate(size_t size, void *unused)
-{
-    (void)unused;
-    return malloc(size);
-}
-
-static void *allocate_zeroed(size_t count, size_t size, void *unused)
-{
-    (void)unused;
-    return calloc(count, size);
-}
-
-static void *reallocate(void *memory, size_t size, void *unused)
-{
-    (void)unused;
-    return realloc(memory, size);
 }
 
 static void set_callbacks(nghttp2_session_callbacks *callbacks)
@@ -275,7 +266,7 @@ static void set_options(nghttp2_option *options, const struct h2_wire *wire)
     nghttp2_option_set_max_send_header_block_length(options,
                                                     2 * limits->head.head_bytes + 64 * KIB);
     nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, !wire->role->server);
-#ifdef HAVE_NGHTTP2_FLOOD_LIMITS /* ours come first, and name their setting */
+#ifdef HAVE_NGHTTP2_FLOOD_LIMITS /* the defaults would cut in below our settings */
     nghttp2_option_set_stream_reset_rate_limit(options, 4 * (uint64_t)limits->frame_burst,
                                                4 * (uint64_t)limits->frame_burst);
     nghttp2_option_set_max_continuations(options, 32 + limits->head.head_bytes / FRAME_SIZE);
@@ -285,7 +276,6 @@ static void set_options(nghttp2_option *options, const struct h2_wire *wire)
 
 static bool start_session(struct h2_wire *wire)
 {
-    static nghttp2_mem wiping = {NULL, allocate, wipe_and_free, allocate_zeroed, reallocate};
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *options = NULL;
     bool ok = nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0;
@@ -295,7 +285,7 @@ static bool start_session(struct h2_wire *wire)
         ok = (wire->role->server
                   ? nghttp2_session_server_new2(&wire->session, callbacks, wire, options)
                   : nghttp2_session_client_new3(&wire->session, callbacks, wire, options,
-                                                &wiping)) == 0;
+                                                h2_wiping_memory())) == 0;
     }
     nghttp2_option_del(options);
     nghttp2_session_callbacks_del(callbacks);
@@ -313,6 +303,7 @@ bool h2_wire_open(struct h2_wire *wire, const struct h2_role *role, struct chann
         .limits = *limits,
         .growth_left = WINDOW_GROWTH,
         .frame_credit = limits->frame_burst,
+        .reset_credit = limits->frame_burst,
         .credited_at = channel->loop->now,
     };
     const nghttp2_settings_entry settings[] = {

@@ -20,8 +20,9 @@ struct h2_stream {
     /* Coming in */
     struct h2_block block;
     bool headed, ended; /* its final head, and its end, have come */
-    bool held;          /* the peer has asked us to hold back */
-    size_t withheld;    /* window that is owed once it no longer does */
+    bool invalid;
+    bool held;       /* the peer has asked us to hold back */
+    size_t withheld; /* window that is owed once it no longer does */
     uint32_t window;
     uint64_t received; /* since the window last grew */
 
@@ -74,6 +75,7 @@ struct h2_wire {
 
     uint32_t growth_left; /* that the streams' windows may still take */
     double frame_credit;
+    double reset_credit; /* for requests that end unanswered, which data cannot pay for */
     int64_t credited_at;
 };
 
@@ -92,6 +94,9 @@ void h2_wire_check(struct h2_wire *wire, int result);
 
 /* Ends the streams that are left, with `trouble`. The channel is still the caller's. */
 void h2_wire_close(struct h2_wire *wire, const struct trouble *trouble);
+
+/* From h2_memory.c: wipes what it frees, since nghttp2 copies fields, credentials included. */
+nghttp2_mem *h2_wiping_memory(void);
 
 /* From h2_stream.c */
 
