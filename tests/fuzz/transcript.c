@@ -133,6 +133,9 @@ static int on_head(llhttp_t *parser)
     struct reading *reading = reading_of(parser);
     transcript_end_head(reading->transcript, parser->upgrade);
     reading->in_trailers = true;
+    /* The guest would wait for a close that never comes. */
+    if (reading->kind == TRANSCRIPT_RESPONSES && llhttp_message_needs_eof(parser))
+        INVARIANT(parser->flags & F_CONNECTION_CLOSE);
     return reading->kind == TRANSCRIPT_RESPONSES_TO_HEAD || parser->status_code == 304;
 }
 
