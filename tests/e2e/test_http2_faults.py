@@ -9,6 +9,7 @@ from harness.http2 import PREFACE, Code, Kind, StreamCut, frame, head_frames, wo
 from harness.origin import reply
 from harness.payload import MIB
 from harness.postern import SECRET
+from harness.waiting import wait_until
 from test_parents import BEYOND, LARGE, start_parent
 from harness.http2_origin import Http2Origin, answer_or_leave
 
@@ -129,14 +130,15 @@ def test_refusals_to_a_guest_that_does_not_read_cost_bounded_memory(net, proxy):
         while peer.read_some():
             pass
 
-    net.http(HOST, serve, streaming=True)
-    control = {":method": "POST", ":scheme": "http", ":authority": HOST, ":path": "/"}
-    wire = proxy.tunnel(f"{HOST}:80")
+    origin = net.https(HOST, serve, streaming=True)
+    control = {":method": "POST", ":scheme": "https", ":authority": HOST, ":path": "/"}
+    wire = proxy.offer(HOST, ["h2"])
     wire.send(PREFACE + frame(Kind.SETTINGS, payload=b"\0\4" + word(1 << 30))
               + frame(Kind.WINDOW_UPDATE, payload=word(1 << 30))
               + head_frames(1, control | {":method": "GET", ":path": "/big"}, True))
     for number in range(3, 601, 2):
         wire.send(head_frames(number, control, False))
+    wait_until(lambda: "/big" in origin.targets and len(origin.targets) > 24, "the streams")
     time.sleep(1)
     before, number = proxy.peak_memory(), 601
     try:

@@ -80,10 +80,14 @@ static void check_envelope(struct slice text)
 {
     struct error err;
     struct org_document *document = org_envelope_open(text, NAME, public_key.path, &err);
-    if (document)
-        INVARIANT(strcmp(document->org, "signed") == 0 && document->serial == 7);
-    else
+    if (!document) {
         check_refusal(&err);
+        return;
+    }
+    static char first[sizeof document->digest];
+    if (!first[0])
+        memcpy(first, document->digest, sizeof first);
+    INVARIANT(strcmp(document->org, "signed") == 0 && strcmp(document->digest, first) == 0);
     org_document_unref(document);
 }
 
