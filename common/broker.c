@@ -30,6 +30,11 @@ static bool outcome(bool ok, int own_cause)
     return ok;
 }
 
+bool broker_was_gone(void)
+{
+    return found_gone;
+}
+
 bool broker_explain(struct error *err)
 {
     if (!found_gone)

@@ -18,8 +18,11 @@ struct broker {
 /* While the process has one thread. NULL for none. */
 void broker_set(const struct broker *broker);
 
-/* If this thread's last call below failed because the broker has gone, says so in the message, in
- * place of any other mend. errno is left as it was. Is false, like FAIL. */
+/* Whether this thread's last call below failed because the broker has gone. */
+bool broker_was_gone(void);
+
+/* If so, says it in the message, in place of any other mend. errno is left as it was. Is false,
+ * like FAIL. */
 bool broker_explain(struct error *err);
 
 /* For reading, with `flags` besides. The broker opens only regular files. */

@@ -92,8 +92,9 @@ static bool read_bundle(struct roots *roots, struct error *err)
     const char *path = secure_getenv(X509_get_default_cert_file_env());
     int fd = broker_open(path ? path : X509_get_default_cert_file(), 0);
     if (fd < 0)
-        return errno == ENOENT || errno == ENOTDIR || errno == EISDIR || errno == EACCES ||
-               FAIL_ERRNO(err, "cannot open the system's trusted roots");
+        return errno == ENOENT || errno == ENOTDIR || errno == EISDIR ||
+               (errno == EACCES && !broker_was_gone()) ||
+               FAIL_ERRNO(err, "cannot open the system's trusted roots") || broker_explain(err);
     AUTO_BUF struct buf file = {.secret = true};
     errno = 0;
     bool ok =

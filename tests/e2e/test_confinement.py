@@ -130,6 +130,19 @@ def test_without_its_helper_it_cannot_read_outside_and_says_why(net, postern):
     assert postern.fetch("http://other.test/").status == 403
 
 
+@needs_landlock
+def test_without_its_helper_it_keeps_the_roots_that_it_has(net, postern):
+    postern.configure({"upstream.ca_file": None})
+    postern.environment["SSL_CERT_FILE"] = str(net.ca.certificate_file)
+    desk = Desk(net, postern)
+    postern.set_secret("api.test", "--env", "KEY")  # so that the proxy verifies the origin
+    os.kill(desk.helper(), signal.SIGKILL)
+    wait_until(lambda: not desk.status()["helper_running"], "the helper's end")
+    refusal = postern.ctl("settings", "set", "timeouts.idle", "5m", status=2)
+    assert "trusted roots" in refusal.stderr and "the helper process has ended" in refusal.stderr
+    assert postern.fetch("https://api.test/").status == 200
+
+
 @needs_real_root
 def test_root_is_told_that_another_users_home_is_closed_to_it(postern):
     os.chown(postern.home, USER, USER)
