@@ -8,37 +8,11 @@
 #include "common/parent.h"
 #include "common/text.h"
 #include "proxyd/daemon.h"
+#include "proxyd/flags.h"
 #include "proxyd/helper/process.h"
 
 enum {
     EXIT_ERROR = 2,
-};
-
-static const char usage[] =
-    "Usage: proxyd [--home DIR] [--config FILE] [--set KEY=VALUE]... [--policy PRESET] [--check]\n"
-    "\n"
-    "Runs Postern's egress proxy in the foreground. SIGHUP reloads; SIGTERM drains and exits.\n"
-    "\n"
-    "  --home DIR        where all state lives (default: $POSTERN_HOME, or "
-    "~/.local/state/postern)\n"
-    "  --config FILE     read the settings from FILE, not from the home's config.yaml\n"
-    "  --set KEY=VALUE   override a setting; `policyctl settings list` shows them all\n"
-    "  --policy PRESET   allow-all, balanced or deny-all, if no preset has been chosen yet\n"
-    "  --check           validate the settings and the store, and exit\n"
-    "  --transient       exit once no `policyctl run` has needed it for a few seconds\n"
-    "  --no-commands     run no secret's command or vault tool, whatever is asked later\n"
-    "  --version         print the version\n"
-    "  --help            print this\n"
-    "\n"
-    "Example:\n"
-    "  proxyd --policy balanced --set listen.proxy=127.0.0.1:8080\n";
-
-static const struct option flags[] = {
-    {"home", required_argument, NULL, 'H'},  {"config", required_argument, NULL, 'c'},
-    {"set", required_argument, NULL, 's'},   {"policy", required_argument, NULL, 'p'},
-    {"check", no_argument, NULL, 'k'},       {"version", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},        {"transient", no_argument, NULL, 't'},
-    {"no-commands", no_argument, NULL, 'n'}, {0},
 };
 
 /* What follows '=' may be a password. */
@@ -54,6 +28,13 @@ static int refuse_argument(const char *problem, const char *argument)
 static int print(const char *text)
 {
     return fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_ERROR : 0;
+}
+
+static int print_help(void)
+{
+    AUTO_BUF struct buf help = {0};
+    daemon_flags_write_help(&help);
+    return print(buf_string(&help));
 }
 
 static int run(const struct control_options *options, bool check, const struct daemon_options *own)
@@ -85,7 +66,7 @@ int main(int argc, char **argv)
     __attribute__((cleanup(arena_release))) struct arena copies = {0};
     bool check = false;
     struct daemon_options own = {0};
-    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+    for (int flag; (flag = daemon_flags_next(argc, argv)) != -1;) {
         switch (flag) {
         case 'H':
             options.home = optarg;
@@ -111,7 +92,7 @@ int main(int argc, char **argv)
         case 'v':
             return print("proxyd " POSTERN_VERSION "\n");
         case 'h':
-            return print(usage);
+            return print_help();
         default:
             return refuse_argument(flag == ':' ? "a value must follow" : "unknown flag",
                                    argv[optind - 1]);
