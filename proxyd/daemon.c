@@ -19,6 +19,7 @@
 #include "proxyd/deployment.h"
 #include "proxyd/helper/brokerage.h"
 #include "proxyd/helper/helper.h"
+#include "proxyd/notify.h"
 #include "proxyd/privilege/privilege.h"
 
 #define TICK (2 * SECOND)
@@ -54,10 +55,12 @@ static bool await_signal(struct control *control, const sigset_t *signals, int64
     struct error err;
     if (received != SIGHUP)
         return received > 0;
+    notify_reloading();
     if (control_reload(control, &err))
         log_info("reloaded");
     else
         log_error("the reload failed, and nothing has changed: %s", err.message);
+    notify_ready();
     return false;
 }
 
@@ -95,11 +98,13 @@ static void serve(struct control *control, struct crew *crew, struct leases *nee
                   const sigset_t *signals)
 {
     log_info("ready, with its home in %s", control_home(control));
+    notify_ready();
     while (!await_signal(control, signals, TICK) &&
            !(needed_by && leases_retire(needed_by, LINGER))) {
         crew_tick(crew);
         control_switch_ca(control);
     }
+    notify_stopping(); /* after a takeover it must be notify_close: see notify.h */
     drain(control, crew, signals);
 }
 
@@ -134,6 +139,7 @@ bool daemon_run(const struct control_options *options, const struct daemon_optio
 {
     sigset_t signals;
     prepare_process(&signals);
+    notify_open();
     if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS)
         return FAIL(err, ERROR_INTERNAL, "cannot initialise c-ares");
     if (own->no_commands)
