@@ -12,7 +12,7 @@
 #include "common/home.h"
 #include "common/log.h"
 #include "common/path.h"
-#include "proxyd/api.h"
+#include "proxyd/api/server.h"
 #include "proxyd/control/op_secrets.h"
 #include "proxyd/control/org_watch.h"
 #include "proxyd/crew.h"

@@ -2,31 +2,26 @@
  * capital is sent as it is. In any other, each line is an operation's name, a space and its body.
  * What follows a form feed is the home's config.yaml.
  * No daemon is attached, so nothing is bound, dialled or run.
- * Covers: proxyd/api.c proxyd/control/op_check.c proxyd/control/op_kits.c proxyd/control/op_learn.c
+ * Covers: proxyd/api/arguments.c proxyd/api/connection.c proxyd/api/routes.c
+ * proxyd/control/op_check.c proxyd/control/op_kits.c proxyd/control/op_learn.c
  * proxyd/control/op_policy_files.c proxyd/control/op_rules.c proxyd/control/op_sandboxes.c
  * proxyd/control/op_secrets.c proxyd/control/op_settings.c common/config_edit.c */
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <ifaddrs.h>
 #include <pwd.h>
+#include <unistd.h>
 
+#include "common/alloc.h"
 #include "common/config_file.h"
+#include "common/home.h"
 #include "common/settings_table.h"
 #include "common/text.h"
-#include "proxyd/api.h"
+#include "proxyd/api/connection.h"
 #include "proxyd/control/state.h"
+#include "proxyd/http/h1_head.h"
 #include "tests/fuzz/documents.h"
-
-static json_t *call_within_home(struct control *control, const char *operation,
-                                const json_t *request, uid_t caller, struct error *err);
-
-/* The API's source is taken in, to serve a client with no listener and to stand between it and the
- * operations. A lease is answered by management's half alone. */
-#define control_call call_within_home
-#define leases_open(leases, request, err) control_open_lease(current, (request)->body, 0, err)
-static struct control *current;
-#include "proxyd/api.c" /* NOLINT(bugprone-suspicious-include) */
-#undef control_call
 
 #define INPUT_LIMIT (16 * KIB) /* so that the socket takes it whole */
 
@@ -34,6 +29,7 @@ enum {
     MOST_COMPARISONS = 64, /* enough for one mistyped operation */
 };
 
+static struct control *current;
 static char *home;
 static char *empty_home; /* which each home is a copy of */
 static size_t comparisons;
@@ -42,6 +38,8 @@ static size_t comparisons;
  * the machine's addresses and users are then all absent.
  * NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __typeof__(file_read) __real_file_read, __wrap_file_read;
+__typeof__(control_call) __real_control_call, __wrap_control_call;
+__typeof__(leases_open) __wrap_leases_open;
 __typeof__(getifaddrs) __wrap_getifaddrs;
 __typeof__(getpwuid_r) __wrap_getpwuid_r;
 __typeof__(text_suggest) __real_text_suggest, __wrap_text_suggest;
@@ -74,7 +72,14 @@ void __wrap_text_suggest(struct text_suggestion *suggestion, const char *candida
     if (comparisons++ < MOST_COMPARISONS)
         __real_text_suggest(suggestion, candidate);
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* A lease is answered by management's half alone. */
+json_t *__wrap_leases_open(struct leases *leases, const struct lease_request *request,
+                           struct error *err)
+{
+    (void)leases;
+    return control_open_lease(current, request->body, 0, err);
+}
 
 static bool names_a_place(const struct setting *setting)
 {
@@ -82,8 +87,8 @@ static bool names_a_place(const struct setting *setting)
 }
 
 /* The revision moves exactly when an answer says that something changed. */
-static json_t *call_within_home(struct control *control, const char *operation,
-                                const json_t *request, uid_t caller, struct error *err)
+json_t *__wrap_control_call(struct control *control, const char *operation, const json_t *request,
+                            uid_t caller, struct error *err)
 {
     const char *key = json_string_value(json_object_get(request, "key"));
     if (strcmp(operation, "settings.set") == 0 && key && names_a_place(setting_find(key))) {
@@ -91,13 +96,14 @@ static json_t *call_within_home(struct control *control, const char *operation,
         return NULL;
     }
     uint64_t revision = control->current->revision;
-    json_t *answer = control_call(control, operation, request, caller, err);
+    json_t *answer = __real_control_call(control, operation, request, caller, err);
     MUST_SUCCEED(answer || err->code != ERROR_INTERNAL, err);
     INVARIANT(json_is_true(json_object_get(answer, "changed")) ==
               (control->current->revision != revision));
     INVARIANT(!control->current->settings->org_source);
     return answer;
 }
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
 {
@@ -238,15 +244,21 @@ static void check_replies(struct slice replies)
     }
 }
 
+static void *serve(void *connection)
+{
+    api_serve(connection);
+    return NULL;
+}
+
 static void converse(struct slice requests)
 {
     int ends[2];
     INVARIANT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
     INVARIANT(file_write_all(ends[0], requests) && shutdown(ends[0], SHUT_WR) == 0);
-    static struct api api = {.stop = -1};
-    api.control = current;
-    struct client client = {.api = &api, .fd = ends[1], .input.secret = true};
-    INVARIANT(pthread_create(&client.thread, NULL, serve_client, &client) == 0);
+    const struct api_services services = {.control = current, .stop = -1};
+    struct api_connection connection = {.services = &services, .fd = ends[1]};
+    pthread_t thread;
+    INVARIANT(pthread_create(&thread, NULL, serve, &connection) == 0);
     AUTO_BUF struct buf replies = {0};
     for (ssize_t count = 1; count > 0;) {
         char bytes[4 * KIB];
@@ -255,7 +267,7 @@ static void converse(struct slice requests)
         if (count < 0 && errno == EINTR)
             count = 1;
     }
-    pthread_join(client.thread, NULL);
+    pthread_join(thread, NULL);
     close(ends[0]);
     check_replies(buf_slice(&replies));
 }
@@ -265,10 +277,10 @@ static void frame(struct slice lines, struct buf *requests)
     for (struct slice line; buf_len(requests) < INPUT_LIMIT && slice_next(&lines, '\n', &line);) {
         struct slice name, body;
         slice_cut(line, ' ', &name, &body);
-        buf_printf(requests,
-                   "POST " OPERATIONS_PATH
-                   "%.*s HTTP/1.1\r\nHost: postern\r\nContent-Length: %zu\r\n\r\n",
-                   SLICE_ARG(name), body.len);
+        buf_printf(
+            requests,
+            "POST /v1/operations/%.*s HTTP/1.1\r\nHost: postern\r\nContent-Length: %zu\r\n\r\n",
+            SLICE_ARG(name), body.len);
         buf_append(requests, body);
     }
 }

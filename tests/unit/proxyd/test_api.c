@@ -3,7 +3,7 @@
 
 #include "common/file.h"
 #include "common/home.h"
-#include "proxyd/api.h"
+#include "proxyd/api/server.h"
 #include "tests/unit/scratch.h"
 
 #define POST(name) "POST /v1/operations/" name " HTTP/1.1\r\nHost: postern\r\n"
