@@ -100,8 +100,18 @@ bool audit_writer_append(struct audit_writer *writer, struct slice lines, size_t
     writer->records += ok ? count : 0;
     writer->bytes += ok ? lines.len : 0;
     writer->failed_writes += !ok;
+    if (ok && writer->tap)
+        writer->tap(writer->tap_context, lines, count);
     pthread_mutex_unlock(&writer->lock);
     return ok;
+}
+
+void audit_writer_set_tap(struct audit_writer *writer, audit_tap_fn *tap, void *context)
+{
+    pthread_mutex_lock(&writer->lock);
+    writer->tap = tap;
+    writer->tap_context = context;
+    pthread_mutex_unlock(&writer->lock);
 }
 
 static bool is_worth_sealing(const struct audit_file *file)

@@ -68,6 +68,11 @@ void audit_writer_close(struct audit_writer *writer);
 MUST_CHECK bool audit_writer_append(struct audit_writer *writer, struct slice lines, size_t count,
                                     struct error *err);
 
+/* Is shown the lines of each append that succeeds, on the appender's thread and under the writer's
+ * lock, so it must be quick. There is one tap at most, and NULL removes it. */
+typedef void audit_tap_fn(void *context, struct slice lines, size_t count);
+void audit_writer_set_tap(struct audit_writer *writer, audit_tap_fn *tap, void *context);
+
 /* The members that say who and where, as JSON text with a comma before each. */
 struct slice audit_writer_identity(const struct audit_writer *writer);
 

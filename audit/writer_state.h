@@ -54,6 +54,8 @@ struct audit_writer {
     bool has_retired;
     bool claims_files; /* another writer may be recovering the folder */
     bool append_failing, keeper_failing;
+    audit_tap_fn *tap;
+    void *tap_context;
     struct error failure;
     uint64_t records, bytes, files_finished, files_recovered, failed_writes;
 };

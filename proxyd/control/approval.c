@@ -5,6 +5,7 @@
 #include "authorizer/methods.h"
 #include "authorizer/snapshot.h"
 #include "common/digest.h"
+#include "proxyd/control/call.h"
 #include "proxyd/control/sandbox.h"
 
 enum {
@@ -108,4 +109,25 @@ struct verdict approval_judge(const struct approval *approval, const struct gene
     while (verdict.allowed && rest.len && slice_next(&rest, ',', &request.method))
         verdict = enforced(authorize_request(generation->snapshot, question, &request));
     return verdict;
+}
+
+json_t *approval_methods(const struct approval *approval)
+{
+    json_auto_t *list = JSON_PACK("[o]", json_text(approval->methods));
+    return split_at_commas(list);
+}
+
+json_t *approval_describe(const struct approval *approval, const char *sandbox)
+{
+    const char *type = approval->methods.len ? "http" : "network";
+    json_t *entry =
+        JSON_PACK("{s:s, s:s, s:s, s:o, s:s, s:o}", "id", approval->id, "sandbox", sandbox, "type",
+                  approval->lookup ? "dns" : type, "target", json_text(approval->target),
+                  "deny_kind", deny_kind_name(approval->gated ? DENY_APPROVAL : DENY_IMPLICIT),
+                  "created_at", json_timestamp(approval->created_at));
+    if (approval->methods.len) {
+        json_put(entry, "methods", approval_methods(approval));
+        json_put(entry, "path", json_text(approval->path));
+    }
+    return entry;
 }

@@ -1,6 +1,8 @@
-/* A refusal that the operator may answer. The workers call these, so none of them allocates. */
+/* A refusal that the operator may answer. The workers call these, so only those that make JSON
+ * allocate. */
 #pragma once
 
+#include "common/json.h"
 #include "proxyd/control/judge.h"
 #include "rules/path.h"
 
@@ -43,3 +45,8 @@ MUST_CHECK bool approval_destination(const struct approval *approval, uint16_t l
 MUST_CHECK struct verdict approval_judge(const struct approval *approval,
                                          const struct generation *generation,
                                          const struct question *question);
+
+/* The entry as `approvals.list` gives it. */
+json_t *approval_describe(const struct approval *approval, const char *sandbox);
+
+json_t *approval_methods(const struct approval *approval);

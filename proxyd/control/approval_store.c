@@ -2,6 +2,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "proxyd/control/call.h"
 #include "proxyd/control/sandbox.h"
 #include "proxyd/control/state.h"
 #include "rules/rule.h"
@@ -89,7 +90,7 @@ static bool read_name(sqlite3_stmt *row, void *name, struct error *err)
 }
 
 static bool merge_batch(sqlite3 *db, const struct generation *generation,
-                        const struct approval_batch *batch, struct error *err)
+                        const struct approval_batch *batch, json_t *added, struct error *err)
 {
     char sandbox[SANDBOX_NAME_SIZE] = "";
     if (!db_query(db, "SELECT name FROM sandboxes WHERE uid = ?",
@@ -98,9 +99,12 @@ static bool merge_batch(sqlite3 *db, const struct generation *generation,
     if (!sandbox[0])
         return true;
     for (size_t i = 0; i < batch->count; i++) {
-        if (!was_just_approved(generation, sandbox, &batch->items[i]) &&
-            !insert(db, &batch->items[i], err))
+        if (was_just_approved(generation, sandbox, &batch->items[i]))
+            continue;
+        if (!insert(db, &batch->items[i], err))
             return false;
+        if (sqlite3_changes(db))
+            json_push(added, approval_describe(&batch->items[i], sandbox));
     }
     return drop_oldest(db, batch, generation->settings->limits_pending_approvals, err);
 }
@@ -108,13 +112,16 @@ static bool merge_batch(sqlite3 *db, const struct generation *generation,
 bool approval_store_merge(struct control *control, const struct approval_batch *batches,
                           size_t count, struct error *err)
 {
+    json_auto_t *added = JSON_PACK("[]");
     pthread_mutex_lock(&control->writer_lock);
     sqlite3 *db = control->writer;
     bool ok = db_begin(db, err);
     for (size_t i = 0; ok && i < count; i++)
-        ok = merge_batch(db, control->current, &batches[i], err);
+        ok = merge_batch(db, control->current, &batches[i], added, err);
     ok = ok && db_commit(db, err);
     db_rollback(db);
+    for (size_t i = 0; ok && i < json_array_size(added); i++)
+        news_tell(control, NEWS_APPROVAL, json_array_get(added, i));
     pthread_mutex_unlock(&control->writer_lock);
     return ok;
 }

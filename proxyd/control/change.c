@@ -8,6 +8,7 @@
 #include "credstore/keyring.h"
 #include "mitm-ca/succession.h"
 #include "proxyd/control/load.h"
+#include "proxyd/control/news.h"
 #include "proxyd/control/schema.h"
 #include "proxyd/control/store_guard.h"
 #include "proxyd/control/stored_config.h"
@@ -114,6 +115,16 @@ static bool make_durable(const struct operation *operation, const struct call *c
     return false;
 }
 
+static void announce(const struct operation *operation, const struct call *call)
+{
+    const struct change *change = call->change;
+    json_auto_t *news = JSON_PACK(
+        "{s:s, s:o*, s:s*, s:I, s:o}", "operation", operation->name, "subject",
+        change->subject ? json_text(slice_of(change->subject)) : NULL, "sandbox", change->sandbox,
+        "revision", (json_int_t)change->draft->revision, "time", json_timestamp(call->now));
+    news_tell(call->control, NEWS_CHANGE, news);
+}
+
 static bool bring_into_force(const struct operation *operation, const struct call *call,
                              struct error *err)
 {
@@ -130,6 +141,8 @@ static bool bring_into_force(const struct operation *operation, const struct cal
     control_publish(control, generation_ref(draft));
     if (hooks)
         hooks->commit(hooks->context);
+    if (call->change->made)
+        announce(operation, call);
     return true;
 }
 

@@ -10,27 +10,6 @@
  * port is refused there once its lookup has succeeded, which leaves an entry for that port. */
 static const uint16_t lookup_ports[] = {80, 443};
 
-static json_t *methods_of(const struct approval *approval)
-{
-    json_auto_t *list = JSON_PACK("[o]", json_text(approval->methods));
-    return split_at_commas(list);
-}
-
-static json_t *describe(const struct approval *approval, const char *sandbox)
-{
-    const char *type = approval->methods.len ? "http" : "network";
-    json_t *entry =
-        JSON_PACK("{s:s, s:s, s:s, s:o, s:s, s:o}", "id", approval->id, "sandbox", sandbox, "type",
-                  approval->lookup ? "dns" : type, "target", json_text(approval->target),
-                  "deny_kind", deny_kind_name(approval->gated ? DENY_APPROVAL : DENY_IMPLICIT),
-                  "created_at", json_timestamp(approval->created_at));
-    if (approval->methods.len) {
-        json_put(entry, "methods", methods_of(approval));
-        json_put(entry, "path", json_text(approval->path));
-    }
-    return entry;
-}
-
 static bool put_request(const struct approval *approval, json_t *definition, struct error *err)
 {
     AUTO_BUF struct buf path = {0};
@@ -43,7 +22,7 @@ static bool put_request(const struct approval *approval, json_t *definition, str
     if (!path_literal_pattern(approval->path, &path))
         return FAIL(err, ERROR_CONFLICT,
                     "no rule can name this path, which is over 2 KiB or 64 segments");
-    json_put(definition, "methods", methods_of(approval));
+    json_put(definition, "methods", approval_methods(approval));
     json_put(definition, "paths", JSON_PACK("[o]", json_text(buf_slice(&path))));
     return true;
 }
@@ -119,7 +98,7 @@ static bool list_one(const struct approval *approval, const char *sandbox, void 
                      struct error *err)
 {
     (void)err;
-    json_push(list, describe(approval, sandbox));
+    json_push(list, approval_describe(approval, sandbox));
     return true;
 }
 
@@ -145,7 +124,7 @@ static bool inspect_one(const struct approval *approval, const char *sandbox, vo
                         struct error *err)
 {
     struct inspection *inspection = context;
-    json_t *entry = inspection->entry = describe(approval, sandbox);
+    json_t *entry = inspection->entry = approval_describe(approval, sandbox);
     json_t *grant = grant_of(inspection->call, approval, sandbox, err);
     if (grant)
         json_put(entry, "grant", grant);

@@ -5,6 +5,7 @@
 
 #include "common/db.h"
 #include "proxyd/control/control.h"
+#include "proxyd/control/news.h"
 
 struct control {
     char *home, *config_file, *socket_path;
@@ -22,6 +23,9 @@ struct control {
     /* Questions read through a connection of their own, so they never wait for a change. */
     pthread_mutex_t writer_lock, reader_lock;
     sqlite3 *writer, *reader;
+
+    news_fn *news_listener; /* these two under writer_lock */
+    void *news_context;
 
     pthread_mutex_t current_lock; /* held only to take or swap the reference */
     struct generation *current;   /* NULL, with no daemon only, if the home does not load */
