@@ -12,6 +12,13 @@ void random_bytes(void *out, size_t count)
     }
 }
 
+int64_t random_between(int64_t least, int64_t most)
+{
+    uint64_t drawn;
+    random_bytes(&drawn, sizeof drawn);
+    return least + (int64_t)(drawn % (uint64_t)(most - least + 1));
+}
+
 void random_word(char *out, size_t length)
 {
     static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";

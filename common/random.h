@@ -7,6 +7,9 @@
 
 void random_bytes(void *out, size_t count);
 
+/* From `least` to `most`, near enough evenly to spread moments out. */
+int64_t random_between(int64_t least, int64_t most);
+
 /* `length` letters and digits and a terminator. */
 void random_word(char *out, size_t length);
 

@@ -95,7 +95,9 @@ static size_t first_line_of(const struct config_file *file, const char *key)
 static bool check_pin(const struct setting *setting, const json_t *value, struct error *err)
 {
     struct slice text = slice_trim(json_slice(value));
-    if (strcmp(setting->key, "org.source") == 0 || strcmp(setting->key, "org.key") == 0)
+    /* These say where documents come from and whose they are, so a slip could not be mended. */
+    if (slice_starts_with(slice_of(setting->key), SLICE("org.")) &&
+        setting->type != &setting_duration)
         return FAIL_INVALID(err, "a document cannot pin %s; set it in " MANAGED_SETTINGS_FILE,
                             setting->key);
     return setting->type != &setting_path || slice_starts_with(text, SLICE("/")) ||

@@ -54,7 +54,8 @@ struct settings {
     char *geo_country_db, *geo_asn_db; /* absolute */
 
     char *org_source; /* an absolute path, or a URL with its scheme in lower case */
-    char *org_key;    /* absolute */
+    char *org_key;    /* absolute, as are the next three */
+    char *org_ca_file, *org_client_cert, *org_client_key;
     int64_t org_interval;
     int64_t org_max_age; /* 0: no limit */
 

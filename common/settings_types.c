@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "common/etcd_url.h"
 #include "common/path.h"
 #include "common/settings_table.h"
 #include "common/text.h"
@@ -123,15 +124,27 @@ static bool parse_path(const struct setting_input *input, void *field, struct er
     return *(char **)field != NULL;
 }
 
+static const char *known_scheme(struct slice text)
+{
+    static const char *const schemes[] = {"https", "etcd", "etcds"};
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (slice_equal_fold(text, slice_of(schemes[i])))
+            return schemes[i];
+    }
+    return NULL;
+}
+
 /* No message quotes a URL, which may hold a password. */
 static bool parse_location(const struct setting_input *input, void *field, struct error *err)
 {
-    const struct slice scheme = SLICE("https://");
-    if (slice_find(input->text, SLICE("://")) == SIZE_MAX)
+    size_t scheme_length = slice_find(input->text, SLICE("://"));
+    if (scheme_length == SIZE_MAX)
         return parse_path(input, field, err);
-    if (!slice_equal_fold(slice_head(input->text, scheme.len), scheme))
-        return FAIL_INVALID(err, "the URL is not https://; give one that is, or a file's path");
-    struct slice rest = slice_skip(input->text, scheme.len);
+    const char *scheme = known_scheme(slice_head(input->text, scheme_length));
+    if (!scheme)
+        return FAIL_INVALID(err, "the URL is not https://, etcd:// or etcds://; give one that is, "
+                                 "or a file's path");
+    struct slice rest = slice_skip(input->text, scheme_length + strlen("://"));
     struct slice authority;
     struct slice path;
     slice_cut(rest, '/', &authority, &path);
@@ -141,8 +154,9 @@ static bool parse_location(const struct setting_input *input, void *field, struc
     if (!authority.len || !is_printable(rest) || slice_has(rest, ' '))
         return FAIL_INVALID(err, "the URL has no host, or holds a space or a control character; "
                                  "write one like https://example.com/policy.json");
-    *(char **)field = xformat("%s%.*s", scheme.ptr, SLICE_ARG(rest));
-    return true;
+    *(char **)field = xformat("%s://%.*s", scheme, SLICE_ARG(rest));
+    struct etcd_url url;
+    return strcmp(scheme, "https") == 0 || etcd_url_parse(slice_of(*(char **)field), &url, err);
 }
 
 static json_t *path_to_json(const void *field)
