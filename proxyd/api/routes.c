@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "proxyd/api/arguments.h"
+#include "proxyd/api/events.h"
 
 static bool take_lease(const struct api_request *request, struct error *err)
 {
@@ -15,6 +16,7 @@ static bool take_lease(const struct api_request *request, struct error *err)
 }
 
 static const struct api_route routes[] = {
+    {"GET", "/v1/events", NULL, events_stream},
     {"POST", "/v1/operations/" CONTROL_OPEN_LEASE, NULL, take_lease},
     {"POST", "/v1/operations/{operation}", NULL, NULL},
 };

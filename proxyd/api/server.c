@@ -11,6 +11,7 @@
 #include "common/alloc.h"
 #include "common/home.h"
 #include "proxyd/api/connection.h"
+#include "proxyd/api/feed.h"
 
 enum {
     CLIENT_LIMIT = 256,
@@ -109,6 +110,7 @@ static bool start_acceptor(struct api *api, struct error *err)
 
 static void api_free(struct api *api)
 {
+    feed_stop(api->services.feed);
     if (api->listener >= 0)
         close(api->listener);
     if (api->services.stop >= 0)
@@ -123,7 +125,8 @@ struct api *api_start(struct control *control, struct leases *leases, struct err
     api->services.leases = leases;
     api->services.stop = -1;
     api->listener = home_listen(control_home(control), err);
-    if (api->listener >= 0 && start_acceptor(api, err))
+    api->services.feed = api->listener >= 0 ? feed_start(control, err) : NULL;
+    if (api->services.feed && start_acceptor(api, err))
         return api;
     api_free(api);
     return NULL;

@@ -21,3 +21,11 @@ void news_gather(const struct control *control)
     if (control_is_attached(control))
         control->hooks.collect_log(control->hooks.context);
 }
+
+uint64_t news_revision(struct control *control)
+{
+    struct generation *current = control_current(control);
+    uint64_t revision = current ? current->revision : 0;
+    generation_unref(current);
+    return revision;
+}

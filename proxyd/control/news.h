@@ -20,3 +20,6 @@ void news_tell(const struct control *control, enum news_kind kind, const json_t 
 /* Has the approvals that the workers hold stored, and so told, without waiting for the next tick.
  * Waits for the workers and for a running change. */
 void news_gather(const struct control *control);
+
+/* The revision of the generation that is current. */
+uint64_t news_revision(struct control *control);
