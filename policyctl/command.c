@@ -16,6 +16,7 @@ const struct command_group command_groups[] = {
     {"Organisation policy", org_commands},
     {"The firewall", firewall_commands},
     {"Postern itself", system_commands},
+    {"Postern itself", completion_commands},
     {0},
 };
 

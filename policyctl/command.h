@@ -1,4 +1,4 @@
-/* What a command is. Parsing, help and the request all come from these rows.
+/* What a command is. Parsing, the request, help, completion and the manual come from these rows.
  *
  * A command runs in steps, and a row names only those that it needs:
  *   its arguments fill a JSON request -> prepare -> the operation -> render, or the JSON as it is.
@@ -35,6 +35,7 @@ struct parameter {
     bool required;
     char letter;         /* of the short form, if it has one */
     const char *choices; /* the only values, as "a|b", for what policyctl itself acts on */
+    const char *offers;  /* likewise, but only for completion: the operation checks the value */
 };
 
 #define PARAMETERS(...) ((const struct parameter[]){__VA_ARGS__, {0}})
@@ -90,6 +91,7 @@ extern const struct command kit_commands[];
 extern const struct command audit_query_commands[];
 extern const struct command audit_report_commands[];
 extern const struct command org_commands[];
+extern const struct command completion_commands[];
 
 /* The flags that every command takes. */
 extern const struct parameter common_parameters[];

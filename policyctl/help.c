@@ -38,9 +38,16 @@ static void append_parameter(struct buf *out, const struct parameter *parameter)
         buf_append_string(out, "...");
 }
 
-static void write_usage(struct console *console, const struct command *command)
+void help_append_name(struct buf *out, const struct parameter *parameter)
 {
-    AUTO_BUF struct buf usage = {0};
+    if (parameter->letter)
+        buf_printf(out, "-%c, ", parameter->letter);
+    append_parameter(out, parameter);
+}
+
+void help_append_usage(struct buf *out, const struct command *command)
+{
+    buf_printf(out, "policyctl %s", command->words);
     const char *rest = NULL;
     for (const struct parameter *each = command->parameters; each && each->help; each++) {
         if (each->kind == PARAMETER_REST) {
@@ -49,12 +56,11 @@ static void write_usage(struct console *console, const struct command *command)
         }
         if (each->flag && !each->required)
             continue;
-        buf_append_string(&usage, each->required ? " " : " [");
-        append_parameter(&usage, each);
-        buf_append_string(&usage, each->required ? "" : "]");
+        buf_append_string(out, each->required ? " " : " [");
+        append_parameter(out, each);
+        buf_append_string(out, each->required ? "" : "]");
     }
-    console_line(console, STYLE_PLAIN, "Usage: policyctl %s%s [FLAGS]%s%s", command->words,
-                 buf_string(&usage), rest ? " " : "", rest ? rest : "");
+    buf_printf(out, " [FLAGS]%s%s", rest ? " " : "", rest ? rest : "");
 }
 
 static void write_parameters(struct console *console, const struct command *command)
@@ -62,9 +68,7 @@ static void write_parameters(struct console *console, const struct command *comm
     struct grid grid = {.columns = 2, .indent = 2};
     for (const struct parameter *each = NULL; (each = parameter_next(command, each));) {
         AUTO_BUF struct buf name = {0};
-        if (each->letter)
-            buf_printf(&name, "-%c, ", each->letter);
-        append_parameter(&name, each);
+        help_append_name(&name, each);
         grid_add(&grid, STYLE_PLAIN, buf_string(&name));
         grid_add(&grid, STYLE_PLAIN, each->help);
     }
@@ -103,7 +107,9 @@ static void write_groups(struct console *console, const char *topic)
 
 void help_for_command(struct console *console, const struct command *command)
 {
-    write_usage(console, command);
+    AUTO_BUF struct buf usage = {0};
+    help_append_usage(&usage, command);
+    console_line(console, STYLE_PLAIN, "Usage: %s", buf_string(&usage));
     console_blank_line(console);
     console_line(console, STYLE_PLAIN, "%s.", command->summary);
     if (command->details)

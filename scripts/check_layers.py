@@ -26,6 +26,7 @@ MODULES = [
     "proxyd/dns",
     "proxyd",
     "policyctl",
+    "reference",
 ]
 
 # Save that policyctl links none of the data path.
