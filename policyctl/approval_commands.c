@@ -99,7 +99,9 @@ const struct command approval_commands[] = {
         .summary = "Allow exactly what was refused, or dismiss it",
         .example = "approval respond 3f9c2e7a --option allow --ttl 1h",
         .parameters = PARAMETERS(
-            ID_PARAMETER, {"option", "OPTION", "option", "allow or dismiss", .required = true},
+            ID_PARAMETER,
+            {"option", "OPTION", "option", "allow or dismiss", .required = true,
+             .offers = "allow|dismiss"},
             {"ttl", "DURATION", "ttl", "With allow: remove the rule after this long, as in 10m"}),
         .operation = "approvals.respond",
         .render = render_respond,

@@ -25,7 +25,8 @@
     {"until", "TIME", "until", "Before such a time, or to the end of a date"}
 #define AUDIT_DECISION_FLAG \
     {"decision", "DECISION", "decisions", \
-     "allow, deny, approval-required, approval-allow or observed", PARAMETER_REPEATED}
+     "allow, deny, approval-required, approval-allow or observed", PARAMETER_REPEATED, \
+     .offers = "allow|deny|approval-required|approval-allow|observed"}
 #define AUDIT_FILTER_FLAGS \
     AUDIT_SANDBOX_FLAG, AUDIT_HOST_FLAG, AUDIT_DECISION_FLAG, \
     {"node", "HOSTNAME", "node", "Only what this machine recorded"}, \
@@ -33,7 +34,8 @@
     AUDIT_TIME_FLAGS
 #define AUDIT_TYPE_FLAG \
     {"type", "TYPE", "types", "connection, request, connection-result, request-result, dns, " \
-     "change, sync, session or seal", PARAMETER_REPEATED}
+     "change, sync, session or seal", PARAMETER_REPEATED, \
+     .offers = "connection|request|connection-result|request-result|dns|change|sync|session|seal"}
 /* clang-format on */
 
 struct audit_input {

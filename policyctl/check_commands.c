@@ -119,7 +119,7 @@ const struct command check_commands[] = {
             {NULL, "TARGET", "target", "A host (on port 443), HOST:PORT, an address or a URL",
              PARAMETER_BYTES, .required = true},
             {"sandbox", "NAME", "sandbox", "Ask as this sandbox"},
-            {"protocol", "PROTOCOL", "protocol", "tcp (the default) or udp"},
+            {"protocol", "PROTOCOL", "protocol", "tcp (the default) or udp", .offers = "tcp|udp"},
             {"address", "IP", "address", "What the name would resolve to"}, VERBOSE_PARAMETER),
         .operation = "check",
         .render = render_check,
@@ -132,7 +132,8 @@ const struct command check_commands[] = {
         .example = "check http https://api.github.com/repos/a/b --method DELETE",
         .parameters = PARAMETERS(
             {NULL, "URL", "target", "With its path and query", PARAMETER_BYTES, .required = true},
-            {"method", "METHOD", "method", "The request's method (default: GET)"},
+            {"method", "METHOD", "method", "The request's method (default: GET)",
+             .offers = USUAL_METHODS},
             {"sandbox", "NAME", "sandbox", "Ask as this sandbox"},
             {"address", "IP", "address", "What the name would resolve to"}, VERBOSE_PARAMETER),
         .prepare = prepare_http,

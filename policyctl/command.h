@@ -38,6 +38,8 @@ struct parameter {
     const char *offers;  /* likewise, but only for completion: the operation checks the value */
 };
 
+#define USUAL_METHODS "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS"
+
 #define PARAMETERS(...) ((const struct parameter[]){__VA_ARGS__, {0}})
 
 /* One run of a command. */

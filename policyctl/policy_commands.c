@@ -146,9 +146,9 @@ static void render_inspect(const struct invocation *call, const json_t *answer)
     {"sandbox", "NAME", "sandbox", "For this sandbox only"}, \
     {"ttl", "DURATION", "ttl", "Remove the rule after this long, as in 10m"}, \
     {"protocol", "PROTOCOL", "protocols", "tcp or udp (default: tcp to allow, both to deny)", \
-     PARAMETER_REPEATED}, \
+     PARAMETER_REPEATED, .offers = "tcp|udp"}, \
     {"method", "METHOD", "methods", "Only HTTP requests with this method, or ANY", \
-     PARAMETER_REPEATED}, \
+     PARAMETER_REPEATED, .offers = USUAL_METHODS "|ANY"}, \
     {"path", "PATTERN", "paths", "With --method: only these paths (default: '/**')", \
      PARAMETER_REPEATED}, \
     {"query", "NAME=VALUE", "query", "With --method: only with this query parameter", \
@@ -163,8 +163,8 @@ const struct command policy_commands[] = {
         .words = "init",
         .summary = "Start the policy from a preset",
         .example = "init balanced",
-        .parameters = PARAMETERS(
-            {NULL, "PRESET", "preset", "allow-all, balanced or deny-all", .required = true}),
+        .parameters = PARAMETERS({NULL, "PRESET", "preset", "allow-all, balanced or deny-all",
+                                  .required = true, .offers = "allow-all|balanced|deny-all"}),
         .operation = "policy.init",
         .render = render_init,
     },
@@ -213,11 +213,15 @@ const struct command policy_commands[] = {
         .parameters = PARAMETERS(
             {NULL, "SANDBOX", "sandbox", "Only those that apply to this sandbox"},
             {"wide", NULL, NULL, "Every id, resource and origin", PARAMETER_SWITCH},
-            {"source", "SOURCE", "source", "Only local, org or kit rules"},
-            {"decision", "DECISION", "decision", "Only allow or deny rules"},
-            {"type", "TYPE", "type", "Only network or http rules"},
-            {"protocol", "PROTOCOL", "protocol", "Only those for tcp or for udp"},
-            {"created-via", "WAY", "created_via", "Only default, added, provisioned or approval"},
+            {"source", "SOURCE", "source", "Only local, org or kit rules",
+             .offers = "local|org|kit"},
+            {"decision", "DECISION", "decision", "Only allow or deny rules",
+             .offers = "allow|deny"},
+            {"type", "TYPE", "type", "Only network or http rules", .offers = "network|http"},
+            {"protocol", "PROTOCOL", "protocol", "Only those for tcp or for udp",
+             .offers = "tcp|udp"},
+            {"created-via", "WAY", "created_via", "Only default, added, provisioned or approval",
+             .offers = "default|added|provisioned|approval"},
             {"profile", "PROFILE", "profile", "Only those that apply under this profile"},
             {"include-inactive", NULL, "include_inactive",
              "Also the allows that an organisation policy sets aside", PARAMETER_SWITCH}),

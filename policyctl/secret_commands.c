@@ -88,7 +88,8 @@ static bool prepare_remove(struct invocation *call, struct error *err)
     {"ref", "REFERENCE", "ref", "An op:// reference, or an AWS Secrets Manager ARN",               \
      PARAMETER_SECRET},                                                                            \
     {"refresh", "DURATION", "refresh", "How long their output is kept (default: 55m)"},            \
-    {"mode", "MODE", "mode", "When a whole field is set: always (default), sentinel or strict"},   \
+    {"mode", "MODE", "mode", "When a whole field is set: always (default), sentinel or strict",    \
+     .offers = "always|sentinel|strict"},                                                          \
     {"no-scrub", NULL, "no_scrub", "Do not mask the secret in responses", PARAMETER_SWITCH},       \
     {"sandbox", "NAME", "sandbox", "For this sandbox only"},                                       \
     {"global", NULL, NULL, "For every sandbox (the default)", PARAMETER_SWITCH, .letter = 'g'}
