@@ -6,8 +6,6 @@
 #include "proxyd/control/call.h"
 #include "proxyd/control/mend.h"
 
-/* The log keeps no address, but every private one has the same mend. */
-#define SOME_PRIVATE_ADDRESS "10.255.255.254"
 #define CHECKED_PORT ":443"
 
 enum {
@@ -19,24 +17,21 @@ static bool is_lookup(const json_t *row)
     return strcmp(answer_text(row, "proxy_type"), "network") == 0;
 }
 
-/* The mend that `check` gives, if it denies the row's host for the row's reason. */
-static char *ask_mend(struct invocation *call, const json_t *row, const char *address)
+/* The mend that `check` gives for the row's host and, if it has one, its address. */
+static char *ask_mend(struct invocation *call, const json_t *row)
 {
     struct error ignored; /* the row is then listed with no mend */
     json_auto_t *question =
-        JSON_PACK("{s:s, s:s, s:s*}", "target", answer_text(row, "host"), "sandbox",
-                  answer_text(row, "sandbox_id"), "address", address);
+        JSON_PACK("{s:s, s:s, s:O*}", "target", answer_text(row, "host"), "sandbox",
+                  answer_text(row, "sandbox_id"), "address", json_object_get(row, "address"));
     json_auto_t *answer = client_call(call, "check", question, &ignored);
     const char *mend = json_string_value(json_object_get(answer, "mend"));
-    bool same = json_equal(json_object_get(answer, "reason"), json_object_get(row, "reason"));
-    return mend && (same || !address) ? xstrdup(mend) : NULL;
+    return mend ? xstrdup(mend) : NULL;
 }
 
 static char *find_mend(struct invocation *call, const json_t *row)
 {
-    char *mend = ask_mend(call, row, NULL);
-    if (!mend)
-        mend = ask_mend(call, row, SOME_PRIVATE_ADDRESS);
+    char *mend = ask_mend(call, row);
     /* A lookup does not tell which port was wanted. */
     char *port = mend && is_lookup(row) ? strstr(mend, CHECKED_PORT) : NULL;
     if (port)

@@ -86,6 +86,7 @@ struct log_row {
     bool allowed;
     uint64_t count;
     int64_t first_seen, last_seen;
+    const struct address *address; /* of the latest denial; NULL if unknown, or if allowed */
 };
 
 /* Adds them to the store in one transaction. Rows of a sandbox that is gone are dropped.

@@ -8,7 +8,7 @@ const char traffic_log_migration_1[] =
     "  sandbox_uid TEXT NOT NULL REFERENCES sandboxes (uid) ON DELETE CASCADE,"
     "  host TEXT NOT NULL, proxy_type TEXT NOT NULL, rule TEXT NOT NULL, reason TEXT NOT NULL,"
     "  allowed INTEGER NOT NULL, count INTEGER NOT NULL,"
-    "  first_seen INTEGER NOT NULL, last_seen INTEGER NOT NULL,"
+    "  first_seen INTEGER NOT NULL, last_seen INTEGER NOT NULL, address TEXT,"
     "  UNIQUE (sandbox_uid, host, proxy_type, rule, reason, allowed));"
     "CREATE INDEX traffic_by_age ON traffic (sandbox_uid, last_seen);"
     "CREATE TABLE traffic_totals ("
@@ -21,15 +21,18 @@ const char traffic_log_migration_1[] =
 
 static bool merge_row(sqlite3 *db, const struct log_row *row, struct error *err)
 {
+    char text[ADDRESS_TEXT_SIZE];
+    const char *address = row->address ? address_format(row->address, text) : NULL;
     return db_run(db,
-                  "INSERT INTO traffic SELECT uid, ?, ?, ?, ?, ?, ?, ?, ? FROM sandboxes"
+                  "INSERT INTO traffic SELECT uid, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM sandboxes"
                   " WHERE uid = ? ON CONFLICT DO UPDATE SET count = count + excluded.count,"
                   " first_seen = min(first_seen, excluded.first_seen),"
-                  " last_seen = max(last_seen, excluded.last_seen)",
+                  " last_seen = max(last_seen, excluded.last_seen),"
+                  " address = ifnull(excluded.address, address)",
                   DB_ARGS(db_text(row->host), db_text(row->proxy_type), db_text(row->rule),
                           db_text(row->reason), db_integer(row->allowed),
                           db_integer((int64_t)row->count), db_integer(row->first_seen),
-                          db_integer(row->last_seen), db_text(row->sandbox_uid)),
+                          db_integer(row->last_seen), db_text(address), db_text(row->sandbox_uid)),
                   err);
 }
 
@@ -70,6 +73,9 @@ static bool read_row(sqlite3_stmt *row, void *log, struct error *err)
     json_put(entry, "count", json_integer(sqlite3_column_int64(row, column++)));
     json_put(entry, "first_seen", json_timestamp(sqlite3_column_int64(row, column++)));
     json_put(entry, "last_seen", json_timestamp(sqlite3_column_int64(row, column++)));
+    const char *address = db_column_text(row, column++);
+    if (address)
+        json_put(entry, "address", json_text(slice_of(address)));
     json_push(json_object_get(log, sqlite3_column_int(row, column) ? "allowed" : "blocked"), entry);
     return true;
 }
@@ -80,7 +86,7 @@ json_t *traffic_log_read(sqlite3 *db, const char *sandbox, int64_t limit, struct
     json_auto_t *log = JSON_PACK("{s:[], s:[]}", "allowed", "blocked");
     if (!db_query(db,
                   "SELECT name, host, proxy_type, rule, reason, count, first_seen, last_seen,"
-                  " allowed FROM sandboxes CROSS JOIN traffic ON sandbox_uid = uid"
+                  " address, allowed FROM sandboxes CROSS JOIN traffic ON sandbox_uid = uid"
                   " WHERE ?1 IS NULL OR name = ?1 ORDER BY last_seen DESC LIMIT ?2",
                   DB_ARGS(db_text(sandbox), db_integer(limit ? limit : -1)), read_row, log, err) ||
         !db_query_integer(db,

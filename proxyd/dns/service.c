@@ -64,6 +64,7 @@ static void tally_denial(struct ingress *ingress, const struct audit_subject *su
         .rule = rule ? rule : "",
         .reason = verdict_reason(verdict),
         .last_seen = subject->time,
+        .address = subject->address,
     };
     if (!slice_to_string(slice_head(subject->resource, HOST_NAME_LIMIT), host, sizeof host) ||
         !tally_count(&ingress->tally, &row))

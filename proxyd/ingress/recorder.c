@@ -122,6 +122,7 @@ static void count(struct ingress *ingress, const struct audit_subject *subject,
         .reason = verdict_reason(verdict),
         .allowed = verdict->allowed,
         .last_seen = subject->time,
+        .address = verdict->allowed ? NULL : subject->address,
     };
     if (!tally_count(&ingress->tally, &row))
         loop_count(ingress->loop, COUNT_LIMIT_TALLY);

@@ -11,6 +11,7 @@ enum {
 struct tallied {
     struct table_entry entry;
     struct log_row row; /* its strings point into the key */
+    struct address address;
     char key[];
 };
 
@@ -50,6 +51,10 @@ bool tally_count(struct tally *tally, const struct log_row *row)
         return false;
     tallied->row.count++;
     tallied->row.last_seen = row->last_seen;
+    if (row->address) {
+        tallied->address = *row->address;
+        tallied->row.address = &tallied->address;
+    }
     return true;
 }
 
