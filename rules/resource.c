@@ -30,8 +30,9 @@ static bool refuse_url(struct slice text, struct error *err)
     slice_cut(slice_skip(text, scheme_end == SIZE_MAX ? 0 : scheme_end + 3), '?', &host, &query);
     slice_cut(host, '/', &host, &path);
     return FAIL_INVALID(err,
-                        "'%s' is a URL, and a resource is only a host; write %s, and to cover "
-                        "only some requests add --method GET --path '/%s'",
+                        "'%s' is a URL, and a resource is only a host; write %s. To cover only "
+                        "some requests, `policyctl allow network` and `deny network` take "
+                        "--method GET --path '/%s'",
                         SHOWN(text), SHOWN(host), path.len ? SHOWN(path) : "**");
 }
 

@@ -65,7 +65,7 @@ static void refusals_give_the_mend(void **state)
         {"a.test:9-8", "rising"},
         {"a.test:", "bad port"},
         {"[::1]80", "bad port"},
-        {"https://a.test/v1/x?y", "write a.test, and to cover only some requests add --method"},
+        {"https://a.test/v1/x?y", "write a.test. To cover only some requests"},
         {"a.test/v1", "--path '/v1'"},
         {"re:", "empty"},
         {"re:*.a.com", "not a valid regular expression"},
