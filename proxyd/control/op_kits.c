@@ -38,15 +38,16 @@ json_t *op_kits_exposures(struct call *call, struct error *err)
 json_t *op_kits_remove(struct call *call, struct error *err)
 {
     const char *owner = NULL, *name = NULL;
+    bool approve = false;
     if (!JSON_READ(call->request, err, {"sandbox", JSON_KIND_STRING, &owner, true},
-                   {"name", JSON_KIND_STRING, &name, true}))
+                   {"name", JSON_KIND_STRING, &name, true}, {"approve", JSON_KIND_BOOL, &approve}))
         return NULL;
     const struct sandbox *sandbox = call_find_sandbox(call, owner, err);
     json_auto_t *kit = sandbox ? kit_edit_remove(call, sandbox, name, err) : NULL;
     if (!kit)
         return NULL;
     json_t *widenings = kit_widenings(kit, NULL);
-    if (json_array_size(widenings))
+    if (json_array_size(widenings) && !approve)
         change_warn(call->change, "the denies of kit '%s' went with it", name);
     json_t *answer =
         JSON_PACK("{s:s, s:s, s:I, s:o}", "sandbox", owner, "name", name, "rules_removed",

@@ -85,6 +85,14 @@ def test_a_kits_rules_go_only_with_it_or_its_sandbox(either, tmp_path):
     assert "has no kit" in either.ctl("kit", "rm", "web", "tool", status=2).stderr
 
 
+@pytest.mark.parametrize("flags, warns", [((), True), (("--approve",), False)])
+def test_removing_a_kit_tells_of_the_denies_that_go(postern, flags, warns):
+    add(postern, denying("a.test"))
+    result = postern.ctl("kit", "rm", "default", "k", *flags)
+    assert ("the denies of kit 'k' went with it" in result.stderr) == warns
+    assert postern.rules() == []
+
+
 def test_leaving_a_phase_closes_what_relied_on_it(net, proxy):
     for host in ("setup.test", "both.test", "old.test"):
         net.tcp(host, 443)
