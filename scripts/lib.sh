@@ -55,6 +55,11 @@ install_server() {
     "${as_root[@]}" systemctl disable --quiet --now "$2" || say "Could not turn off the service $2."
 }
 
+# package_list PURPOSE: the list of that name in scripts/packages/, without its comments.
+package_list() {
+    sed -e 's/#.*//' -e '/^\s*$/d' "$ROOT/scripts/packages/$1"
+}
+
 # install_for PURPOSE...: installs what the lists of those names in scripts/packages/ hold.
 install_for() {
     local purpose package program packages=()
@@ -63,7 +68,7 @@ install_for() {
             if [[ -z $program ]] || ! command -v "$program" >/dev/null; then
                 packages+=("$package")
             fi
-        done < <(sed -e 's/#.*//' -e '/^\s*$/d' "$ROOT/scripts/packages/$purpose")
+        done < <(package_list "$purpose")
     done
     install_packages "${packages[@]}"
 }
