@@ -9,10 +9,9 @@ static const struct {
     const char *key;
     enum json_kind kind;
 } parameter_kinds[] = {
-    {"all", JSON_KIND_BOOL},      {"dry_run", JSON_KIND_BOOL},
-    {"global", JSON_KIND_BOOL},   {"include_inactive", JSON_KIND_BOOL},
-    {"label", JSON_KIND_STRINGS}, {"limit", JSON_KIND_INTEGER},
-    {"verbose", JSON_KIND_BOOL},
+    {"dry_run", JSON_KIND_BOOL},          {"global", JSON_KIND_BOOL},
+    {"include_inactive", JSON_KIND_BOOL}, {"label", JSON_KIND_STRINGS},
+    {"limit", JSON_KIND_INTEGER},         {"verbose", JSON_KIND_BOOL},
 };
 
 static enum json_kind kind_of(const char *key)

@@ -134,9 +134,13 @@ static void send_progress(void *context, const char *text)
     (void)send(connection->fd, head, strlen(head), MSG_NOSIGNAL);
 }
 
-static bool send_error(const struct api_connection *connection, const struct error *err)
+static bool send_error(const struct api_connection *connection, const struct error *err,
+                       json_t *particulars)
 {
-    return send_json(connection, error_statuses[err->code], control_error_to_json(err), "");
+    json_t *body = control_error_to_json(err);
+    if (particulars)
+        json_object_update(json_object_get(body, "error"), particulars);
+    return send_json(connection, error_statuses[err->code], body, "");
 }
 
 static bool send_no_route(const struct api_connection *connection, const struct http_head *head)
@@ -145,7 +149,7 @@ static bool send_no_route(const struct api_connection *connection, const struct 
     AUTO_BUF struct buf methods = {0};
     api_explain_no_route(head, &methods, &err);
     if (!buf_len(&methods))
-        return send_error(connection, &err);
+        return send_error(connection, &err, NULL);
     AUTO_FREE char *allow = xformat("Allow: %s\r\n", buf_string(&methods));
     return send_json(connection, 405, control_error_to_json(&err), allow);
 }
@@ -160,16 +164,17 @@ static bool dispatch(struct api_connection *connection, const struct http_head *
         return send_no_route(connection, head);
     json_auto_t *arguments = api_read_arguments(route->path, head, body, &err);
     if (!arguments)
-        return send_error(connection, &err);
+        return send_error(connection, &err, NULL);
     const struct api_request request = {connection, head, arguments};
     if (route->take)
-        return !route->take(&request, &err) && send_error(connection, &err);
+        return !route->take(&request, &err) && send_error(connection, &err, NULL);
 
     if (fields_have_token(&head->fields, SLICE("Prefer"), SLICE("progress")))
         progress_listen(send_progress, connection);
-    json_t *answer = api_run_route(route, &request, &err);
+    json_auto_t *particulars = NULL;
+    json_t *answer = api_run_route(route, &request, &particulars, &err);
     progress_listen(NULL, NULL);
-    return answer ? api_answer(connection, answer) : send_error(connection, &err);
+    return answer ? api_answer(connection, answer) : send_error(connection, &err, particulars);
 }
 
 /* True if the connection can carry another request. */

@@ -1,5 +1,6 @@
 #include "proxyd/api/routes.h"
 
+#include "common/alloc.h"
 #include "common/text.h"
 #include "proxyd/api/arguments.h"
 #include "proxyd/api/events.h"
@@ -15,10 +16,42 @@ static bool take_lease(const struct api_request *request, struct error *err)
     return answer != NULL;
 }
 
+static char *choose_by_path(json_t *arguments)
+{
+    char *operation = xslicedup(json_slice(json_object_get(arguments, "operation")));
+    json_object_del(arguments, "operation");
+    return operation;
+}
+
+static char *choose_kind_of_secret(json_t *arguments)
+{
+    return xstrdup(json_object_get(arguments, "hosts") ? "secrets.set_custom" : "secrets.set");
+}
+
 static const struct api_route routes[] = {
+    {"GET", "/v1/sandboxes", "sandboxes.list"},
+    {"GET", "/v1/sandboxes/{name}", "sandboxes.inspect"},
+    {"PUT", "/v1/sandboxes/{name}", "sandboxes.put"},
+    {"PATCH", "/v1/sandboxes/{name}", "sandboxes.set"},
+    {"DELETE", "/v1/sandboxes/{name}", "sandboxes.remove"},
+    {"GET", "/v1/sandboxes/{name}/env", "sandboxes.env"},
+    {"GET", "/v1/rules", "rules.list"},
+    {"POST", "/v1/rules", "rules.add"},
+    {"GET", "/v1/rules/{id}", "rules.inspect"},
+    {"DELETE", "/v1/rules/{id}", "rules.remove"},
+    {"GET", "/v1/secrets", "secrets.list"},
+    {"POST", "/v1/secrets", .choose = choose_kind_of_secret},
+    {"DELETE", "/v1/secrets/{name}", "secrets.remove"},
+    {"GET", "/v1/check", "check"},
+    {"POST", "/v1/check", "check"},
+    {"GET", "/v1/log", "log"},
+    {"GET", "/v1/approvals", "approvals.list"},
+    {"GET", "/v1/approvals/{id}", "approvals.inspect"},
+    {"POST", "/v1/approvals/{id}", "approvals.respond"},
+    {"GET", "/v1/status", "status"},
     {"GET", "/v1/events", NULL, events_stream},
     {"POST", "/v1/operations/" CONTROL_OPEN_LEASE, NULL, take_lease},
-    {"POST", "/v1/operations/{operation}", NULL, NULL},
+    {"POST", "/v1/operations/{operation}", .choose = choose_by_path},
 };
 
 const struct api_route *api_find_route(const struct http_head *head)
@@ -45,16 +78,10 @@ void api_explain_no_route(const struct http_head *head, struct buf *methods, str
 }
 
 json_t *api_run_route(const struct api_route *route, const struct api_request *request,
-                      struct error *err)
+                      json_t **particulars, struct error *err)
 {
-    const char *operation = route->operation;
-    json_auto_t *named = NULL;
-    if (!operation) {
-        named = json_incref(json_object_get(request->arguments, "operation"));
-        json_object_del(request->arguments, "operation");
-        operation = json_string_value(named);
-    }
     const struct api_connection *connection = request->connection;
-    return control_call(connection->services->control, operation, request->arguments,
-                        connection->uid, err);
+    AUTO_FREE char *chosen = route->choose ? route->choose(request->arguments) : NULL;
+    return control_call_in_full(connection->services->control, chosen ? chosen : route->operation,
+                                request->arguments, connection->uid, particulars, err);
 }

@@ -14,6 +14,7 @@ struct call {
     sqlite3 *db;                      /* with OPERATION_READS_STORE or OPERATION_CHANGES */
     struct change *change;            /* with OPERATION_CHANGES */
     void *context;                    /* with control_run_with */
+    json_t *particulars; /* one that fails may leave keys here, to go beside the error's message */
 };
 
 /* Returns the answer, or NULL. One that fails need undo nothing. */

@@ -262,8 +262,9 @@ static json_t *run_locked(const struct operation *operation, struct call *call, 
     return answer;
 }
 
-static json_t *run(struct control *control, const struct operation *operation,
-                   const json_t *request, uid_t caller, struct error *err)
+static json_t *run_in_full(struct control *control, const struct operation *operation,
+                           const json_t *request, uid_t caller, json_t **particulars,
+                           struct error *err)
 {
     struct call call = {.control = control, .request = request, .caller = caller};
     pthread_mutex_t *lock = NULL;
@@ -281,7 +282,15 @@ static json_t *run(struct control *control, const struct operation *operation,
     json_t *answer = run_locked(operation, &call, err);
     if (lock)
         pthread_mutex_unlock(lock);
+    *particulars = call.particulars;
     return answer;
+}
+
+static json_t *run(struct control *control, const struct operation *operation,
+                   const json_t *request, uid_t caller, struct error *err)
+{
+    json_auto_t *particulars = NULL;
+    return run_in_full(control, operation, request, caller, &particulars, err);
 }
 
 json_t *control_run_with(struct control *control, const struct operation *operation, void *context,
@@ -296,12 +305,21 @@ json_t *control_run_with(struct control *control, const struct operation *operat
     return answer;
 }
 
-json_t *control_call(struct control *control, const char *operation, const json_t *request,
-                     uid_t caller, struct error *err)
+json_t *control_call_in_full(struct control *control, const char *operation, const json_t *request,
+                             uid_t caller, json_t **particulars, struct error *err)
 {
     const struct operation *found = operation_find(operation, err);
     json_auto_t *nothing = request ? NULL : JSON_PACK("{}");
-    return found ? run(control, found, request ? request : nothing, caller, err) : NULL;
+    return found
+               ? run_in_full(control, found, request ? request : nothing, caller, particulars, err)
+               : NULL;
+}
+
+json_t *control_call(struct control *control, const char *operation, const json_t *request,
+                     uid_t caller, struct error *err)
+{
+    json_auto_t *particulars = NULL;
+    return control_call_in_full(control, operation, request, caller, &particulars, err);
 }
 
 json_t *control_open_lease(struct control *control, const json_t *request, uid_t caller,

@@ -53,6 +53,11 @@ MUST_CHECK bool control_attach(struct control *control, const struct control_hoo
 MUST_CHECK json_t *control_call(struct control *control, const char *operation,
                                 const json_t *request, uid_t caller, struct error *err);
 
+/* The same. A failure may also give `*particulars`: keys that belong beside the error's message. */
+MUST_CHECK json_t *control_call_in_full(struct control *control, const char *operation,
+                                        const json_t *request, uid_t caller, json_t **particulars,
+                                        struct error *err);
+
 /* Management's half of "leases.open": finds the request's sandbox, or makes a temporary one, and
  * answers with its environment. Removing a temporary sandbox is up to the caller. */
 #define CONTROL_OPEN_LEASE "leases.open"

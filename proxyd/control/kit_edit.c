@@ -220,6 +220,84 @@ json_t *kit_edit_remove(struct call *call, const struct sandbox *sandbox, const 
                : NULL;
 }
 
+/* Its keys are the offers' names. What is wrong with an offer shows when it is read. */
+static json_t *names_of(const json_t *offers, struct error *err)
+{
+    json_auto_t *names = JSON_PACK("{}");
+    for (size_t i = 0; i < json_array_size(offers); i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(offers, i), "name"));
+        if (name && json_object_get(names, name)) {
+            error_set(err, ERROR_INVALID, "two of the kits are named '%s'; rename one",
+                      SHOWN(slice_of(name)));
+            return NULL;
+        }
+        if (name)
+            json_put(names, name, json_true());
+    }
+    return json_incref(names);
+}
+
+/* Each of `edits` is as kit_edit_add gives it; one for a removal has no `kit`. */
+static bool remove_others(struct call *call, const struct sandbox *sandbox, const json_t *offers,
+                          json_t *edits, struct error *err)
+{
+    json_auto_t *wanted = names_of(offers, err);
+    json_auto_t *names = wanted ? kit_store_names(call->db, sandbox->name, err) : NULL;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (json_object_get(wanted, name))
+            continue;
+        json_auto_t *kit = kit_edit_remove(call, sandbox, name, err);
+        if (!kit)
+            return false;
+        json_push(edits, JSON_PACK("{s:s, s:b, s:o}", "name", name, "removed", true, "widenings",
+                                   kit_widenings(kit, NULL)));
+    }
+    return names != NULL;
+}
+
+static json_t *grant_of(const json_t *edit)
+{
+    const json_t *kit = json_object_get(edit, "kit");
+    return JSON_PACK("{s:O, s:O, s:O*, s:O*}", "kit", json_object_get(edit, "name"), "widenings",
+                     json_object_get(edit, "widenings"), "rules", json_object_get(kit, "rules"),
+                     "credentials", json_object_get(kit, "credentials"));
+}
+
+static bool pass_gate_together(struct call *call, const json_t *edits, struct error *err)
+{
+    json_auto_t *grants = JSON_PACK("[]");
+    for (size_t i = 0; i < json_array_size(edits); i++) {
+        if (json_array_size(json_object_get(json_array_get(edits, i), "widenings")))
+            json_push(grants, grant_of(json_array_get(edits, i)));
+    }
+    if (!json_array_size(grants))
+        return true;
+    call->particulars = JSON_PACK("{s:O}", "grants", grants);
+    return FAIL(err, ERROR_CONFLICT,
+                "the kits would widen what the sandbox may do, as 'grants' lists; nothing was "
+                "changed; send \"approve\":true to grant that");
+}
+
+json_t *kit_edit_replace_all(struct call *call, const struct sandbox *sandbox, const json_t *offers,
+                             bool approved, struct error *err)
+{
+    json_auto_t *edits = JSON_PACK("[]");
+    if (!remove_others(call, sandbox, offers, edits, err))
+        return NULL;
+    json_auto_t *summaries = xcheck(json_copy(edits));
+    for (size_t i = 0; i < json_array_size(offers); i++) {
+        json_t *addition =
+            kit_edit_add(call, sandbox, json_array_get(offers, i), KIT_APPROVED, err);
+        if (!addition)
+            return NULL;
+        json_push(edits, addition);
+        if (json_is_true(json_object_get(addition, "stored")))
+            json_push(summaries, kit_edit_summary(addition));
+    }
+    return approved || pass_gate_together(call, edits, err) ? json_incref(summaries) : NULL;
+}
+
 bool kit_edit_remove_all(struct call *call, const char *sandbox, struct error *err)
 {
     json_auto_t *declarations = kit_store_declarations(call->db, sandbox, err);

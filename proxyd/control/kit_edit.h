@@ -22,6 +22,12 @@ MUST_CHECK json_t *kit_edit_add_all(struct call *call, const struct sandbox *san
                                     const json_t *offers, enum kit_consent consent,
                                     struct error *err);
 
+/* Makes a sandbox's kits equal to `offers`, which may be NULL. Gives a summary of each that was
+ * stored or, with `removed`, taken away. Unless approved, a widening is ERROR_CONFLICT, and the
+ * call's `particulars` then list the grants. */
+MUST_CHECK json_t *kit_edit_replace_all(struct call *call, const struct sandbox *sandbox,
+                                        const json_t *offers, bool approved, struct error *err);
+
 /* The offer's exposures, as kit_credentials_exposures gives them. It needs no change. */
 MUST_CHECK json_t *kit_edit_exposures(const struct call *call, const json_t *offer,
                                       struct error *err);

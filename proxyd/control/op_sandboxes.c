@@ -1,3 +1,5 @@
+#include "proxyd/control/op_sandboxes.h"
+
 #include "authorizer/snapshot.h"
 #include "common/text.h"
 #include "credstore/store.h"
@@ -11,10 +13,6 @@
 #include "proxyd/control/rule_edit.h"
 #include "proxyd/control/sandbox_request.h"
 #include "proxyd/control/sandbox_store.h"
-
-enum {
-    TOKEN_LENGTH = 40,
-};
 
 static json_t *describe(const struct sandbox *sandbox)
 {
@@ -33,16 +31,17 @@ static json_t *describe(const struct sandbox *sandbox)
         "created_at", json_timestamp(sandbox->created_at));
 }
 
-static bool add_kit_names(const struct call *call, const struct sandbox *sandbox,
-                          json_t *description, struct error *err)
+json_t *sandboxes_describe(const struct call *call, const struct sandbox *sandbox,
+                           struct error *err)
 {
     json_auto_t *names = kit_store_names(call->db, sandbox->name, err);
+    json_t *description = names ? describe(sandbox) : NULL;
     if (json_array_size(names))
         json_put(description, "kits", json_incref(names));
-    return names != NULL;
+    return description;
 }
 
-static void replace_directory(struct change *change, struct sandbox_directory *next)
+void sandboxes_replace_directory(struct change *change, struct sandbox_directory *next)
 {
     sandbox_directory_unref(change->draft->sandboxes);
     change->draft->sandboxes = next;
@@ -53,12 +52,12 @@ static bool is_recognisable(const struct sandbox *sandbox)
     return sandbox->has_listener || sandbox->sources.count || sandbox->has_token;
 }
 
-static bool check_listener(const struct call *call, const struct sandbox *sandbox,
-                           struct error *err)
+bool sandboxes_check_listener(const struct call *call, const struct sandbox_directory *others,
+                              const struct sandbox *sandbox, struct error *err)
 {
     const struct endpoint *listener = &sandbox->listener;
     return !sandbox->has_listener ||
-           (listeners_check_sandboxes(call->current->sandboxes, listener, err) &&
+           (listeners_check_sandboxes(others, listener, err) &&
             listeners_check_settings(call->current->settings, listener, err) &&
             listeners_check_control(call->control->socket_path, listener, err));
 }
@@ -93,7 +92,7 @@ static void warn_of_unknown_profile(const struct call *call, const char *profile
                 suggestion.nearest ? suggestion.nearest : "");
 }
 
-static void advise(const struct call *call, const struct sandbox *sandbox)
+void sandboxes_advise(const struct call *call, const struct sandbox *sandbox, const char *token)
 {
     const struct generation *current = call->current;
     if (!is_recognisable(sandbox))
@@ -101,21 +100,21 @@ static void advise(const struct call *call, const struct sandbox *sandbox)
                     "no client can be sandbox '%s', since it has no --listen, --source or --token; "
                     "it can still serve `policyctl run --sandbox` and `check --sandbox`",
                     sandbox->name);
-    if (sandbox->has_token)
+    if (token)
         change_note(call->change, "the token is shown only this once; keep it in $" TOKEN_VARIABLE
                                   " for `policyctl sandbox env`");
     if (sandbox->has_token && current->settings->listen_anonymous &&
         !sandbox_any_token(current->sandboxes))
         change_warn(call->change, "while any sandbox has a token, clients on loopback no longer "
                                   "count as sandbox '" SANDBOX_DEFAULT "'");
+    warn_of_unknown_profile(call, sandbox->profile);
 }
 
-/* The environment is a convenience here, and no reason to refuse the sandbox. */
-static void offer_environment(const struct call *call, const struct sandbox *sandbox,
-                              const char *token, json_t *answer)
+void sandboxes_offer_environment(const struct call *call, const struct sandbox *sandbox,
+                                 const char *token, json_t *answer)
 {
     struct error err;
-    if (!is_recognisable(sandbox) || !environment_listener(call->current->settings, sandbox))
+    if (!environment_listener(call->current->settings, sandbox))
         return;
     const struct environment_options options = {.token = token};
     json_t *environment = environment_build(call, sandbox, &options, &err);
@@ -123,6 +122,8 @@ static void offer_environment(const struct call *call, const struct sandbox *san
         json_put(answer, "env", environment);
     else
         change_warn(call->change, "`policyctl sandbox env` will fail: %s", err.message);
+    if (environment && sandbox->has_token && !token)
+        json_put(answer, "token_variable", json_string(TOKEN_VARIABLE));
 }
 
 /* What a sandbox has from its first moment. */
@@ -134,14 +135,16 @@ struct endowment {
 static json_t *admit(struct call *call, struct sandbox *sandbox, const char *token,
                      const struct endowment *endowment, struct error *err)
 {
-    if (!check_listener(call, sandbox, err) || !sandbox_store_add(call->db, sandbox, err) ||
+    if (!sandboxes_check_listener(call, call->current->sandboxes, sandbox, err) ||
+        !sandbox_store_add(call->db, sandbox, err) ||
         !add_denies(call, sandbox, endowment->denies, err))
         return NULL;
     json_auto_t *kits = kit_edit_add_all(call, sandbox, endowment->kits,
                                          endowment->approve ? KIT_APPROVED : KIT_UNAPPROVED, err);
     if (!kits)
         return NULL;
-    replace_directory(call->change, sandbox_directory_with(call->current->sandboxes, sandbox));
+    sandboxes_replace_directory(call->change,
+                                sandbox_directory_with(call->current->sandboxes, sandbox));
     json_t *details = describe(sandbox);
     if (endowment->denies)
         json_put(details, "deny_network", json_incref(endowment->denies));
@@ -149,16 +152,14 @@ static json_t *admit(struct call *call, struct sandbox *sandbox, const char *tok
         json_put(details, "kits", json_incref(kits));
     change_made(call->change, sandbox->name, sandbox->name, details);
 
-    json_t *answer = describe(sandbox);
+    json_t *answer = sandboxes_describe(call, sandbox, err);
+    if (!answer)
+        return NULL;
     if (token)
         json_put(answer, "token", json_string(token));
-    if (!add_kit_names(call, sandbox, answer, err)) {
-        json_decref(answer);
-        return NULL;
-    }
-    advise(call, sandbox);
-    warn_of_unknown_profile(call, sandbox->profile);
-    offer_environment(call, sandbox, token, answer);
+    sandboxes_advise(call, sandbox, token);
+    if (is_recognisable(sandbox))
+        sandboxes_offer_environment(call, sandbox, token, answer);
     return answer;
 }
 
@@ -178,9 +179,9 @@ json_t *op_sandboxes_add(struct call *call, struct error *err)
                    {"profile", JSON_KIND_STRING, &request.profile},
                    {"labels", JSON_KIND_OBJECT, &request.labels}))
         return NULL;
-    char token[TOKEN_LENGTH + 1];
+    char token[SANDBOX_TOKEN_LENGTH + 1];
     if (wants_token) {
-        random_word(token, TOKEN_LENGTH);
+        random_word(token, SANDBOX_TOKEN_LENGTH);
         request.token = token;
     }
     struct sandbox *sandbox =
@@ -191,19 +192,55 @@ json_t *op_sandboxes_add(struct call *call, struct error *err)
     return answer;
 }
 
+/* Each selector is KEY=VALUE, or KEY for any value. */
+static bool has_labels(const struct sandbox *sandbox, const json_t *selectors)
+{
+    json_auto_t *labels = selectors ? json_loads(sandbox->labels, 0, NULL) : NULL;
+    for (size_t i = 0; i < json_array_size(selectors); i++) {
+        struct slice key, wanted;
+        bool exact = slice_cut(json_slice(json_array_get(selectors, i)), '=', &key, &wanted);
+        AUTO_FREE char *name = xslicedup(key);
+        const json_t *value = json_object_get(labels, name);
+        if (!value || (exact && !slice_equal(json_slice(value), wanted)))
+            return false;
+    }
+    return true;
+}
+
 json_t *op_sandboxes_list(struct call *call, struct error *err)
 {
-    if (!call_read_nothing(call, err))
+    json_t *selectors = NULL;
+    if (!JSON_READ(call->request, err, {"label", JSON_KIND_STRINGS, &selectors}))
         return NULL;
     json_auto_t *sandboxes = JSON_PACK("[]");
     for (size_t i = 0; i < sandbox_count(call->current->sandboxes); i++) {
         const struct sandbox *sandbox = sandbox_at(call->current->sandboxes, i);
-        json_t *description = describe(sandbox);
-        json_push(sandboxes, description);
-        if (!add_kit_names(call, sandbox, description, err))
+        if (!has_labels(sandbox, selectors))
+            continue;
+        json_t *description = sandboxes_describe(call, sandbox, err);
+        if (!description)
             return NULL;
+        json_push(sandboxes, description);
     }
     return JSON_PACK("{s:O}", "sandboxes", sandboxes);
+}
+
+json_t *op_sandboxes_inspect(struct call *call, struct error *err)
+{
+    const char *name = NULL;
+    if (!JSON_READ(call->request, err, {"name", JSON_KIND_STRING, &name, true}))
+        return NULL;
+    const struct sandbox *sandbox = call_find_sandbox(call, name, err);
+    return sandbox ? sandboxes_describe(call, sandbox, err) : NULL;
+}
+
+static json_t *describe_with_environment(const struct call *call, const struct sandbox *sandbox,
+                                         struct error *err)
+{
+    json_t *answer = sandboxes_describe(call, sandbox, err);
+    if (answer)
+        sandboxes_offer_environment(call, sandbox, NULL, answer);
+    return answer;
 }
 
 json_t *op_sandboxes_set(struct call *call, struct error *err)
@@ -228,18 +265,18 @@ json_t *op_sandboxes_set(struct call *call, struct error *err)
     if (mode && observe && snapshot_is_governed(call->current->snapshot))
         change_warn(call->change, "the mode has no effect under an organisation policy");
     if (installing == before->installing && observe == before->observe)
-        return describe(before);
+        return describe_with_environment(call, before, err);
     struct sandbox_directory *next = sandbox_store_set(call->db, name, installing, observe, err)
                                          ? sandbox_store_load(call->db, err)
                                          : NULL;
     if (!next)
         return NULL;
-    replace_directory(call->change, next);
+    sandboxes_replace_directory(call->change, next);
     if (installing != before->installing &&
         !kit_edit_follow_phase(call, sandbox_find(next, name), err))
         return NULL;
     change_made(call->change, name, name, describe(sandbox_find(next, name)));
-    return describe(sandbox_find(next, name));
+    return describe_with_environment(call, sandbox_find(next, name), err);
 }
 
 static bool check_removable(const struct sandbox *sandbox, struct error *err)
@@ -266,7 +303,8 @@ json_t *op_sandboxes_remove(struct call *call, struct error *err)
 
     if (json_array_size(secrets))
         change_drop_keyring(change);
-    replace_directory(change, sandbox_directory_without(call->current->sandboxes, sandbox));
+    sandboxes_replace_directory(change,
+                                sandbox_directory_without(call->current->sandboxes, sandbox));
     json_t *answer = JSON_PACK("{s:s, s:s, s:I, s:I}", "name", name, "sandbox_uid", sandbox->uid,
                                "rules_removed", (json_int_t)change->rules.count, "secrets_removed",
                                (json_int_t)json_array_size(secrets));

@@ -25,7 +25,9 @@ operation_fn op_approvals_list, op_approvals_inspect, op_approvals_respond;
 operation_fn op_log;
 /* op_sandboxes.c */
 operation_fn op_sandboxes_add, op_sandboxes_set, op_sandboxes_list, op_sandboxes_remove,
-    op_sandboxes_env;
+    op_sandboxes_inspect, op_sandboxes_env;
+/* op_sandboxes_put.c */
+operation_fn op_sandboxes_put;
 /* op_kits.c */
 operation_fn op_kits_add, op_kits_exposures, op_kits_remove;
 /* op_secrets.c */

@@ -59,6 +59,26 @@ static struct slice source_key(const struct cidr *source)
     return (struct slice){(const char *)source, sizeof *source};
 }
 
+static bool has_source(const struct sandbox *sandbox, const struct cidr *source)
+{
+    for (size_t i = 0; i < sandbox->sources.count; i++) {
+        if (slice_equal(source_key(&sandbox->sources.items[i]), source_key(source)))
+            return true;
+    }
+    return false;
+}
+
+bool sandbox_same_signs(const struct sandbox *a, const struct sandbox *b)
+{
+    bool same = a->has_listener == b->has_listener && a->has_token == b->has_token &&
+                a->sources.count == b->sources.count &&
+                (!a->has_listener || endpoint_equal(&a->listener, &b->listener)) &&
+                (!a->has_token || slice_equal(token_key(a->token_hash), token_key(b->token_hash)));
+    for (size_t i = 0; same && a != b && i < a->sources.count; i++)
+        same = has_source(b, &a->sources.items[i]);
+    return same;
+}
+
 static const struct sandbox *look_up(const struct table *table, struct slice key)
 {
     struct table_entry *entry = table_find(table, key);

@@ -34,6 +34,9 @@ void sandbox_unref(struct sandbox *sandbox);
 /* Tokens are long and random, so one round of SHA-256 is enough. */
 MUST_CHECK bool sandbox_hash_token(struct slice token, uint8_t hash[SANDBOX_TOKEN_HASH_SIZE]);
 
+/* Whether a client is known as either by the same listener, sources and token. */
+bool sandbox_same_signs(const struct sandbox *a, const struct sandbox *b);
+
 struct sandbox_directory;
 
 /* Takes a reference to each. Their names, tokens and sources must be distinct. */

@@ -33,6 +33,7 @@ const char sandbox_store_migration_3[] =
 #define COLUMNS                                                                                    \
     "name, uid, listener, sources, token_hash, labels, created_at, temporary, installing, "        \
     "observe, profile"
+#define VALUES "?, ?, ?, CAST(? AS TEXT), ?, ?, ?, ?, ?, ?, ?"
 
 enum {
     COLUMN_NAME,
@@ -109,7 +110,8 @@ struct sandbox_directory *sandbox_store_load(sqlite3 *db, struct error *err)
     return directory;
 }
 
-bool sandbox_store_add(sqlite3 *db, const struct sandbox *sandbox, struct error *err)
+static bool write_row(sqlite3 *db, const char *sql, const struct sandbox *sandbox,
+                      struct error *err)
 {
     char listener[ENDPOINT_TEXT_SIZE];
     char source[CIDR_TEXT_SIZE];
@@ -120,9 +122,7 @@ bool sandbox_store_add(sqlite3 *db, const struct sandbox *sandbox, struct error 
         return FAIL(err, ERROR_INTERNAL, "out of memory");
     struct slice hash = {(const char *)sandbox->token_hash, sizeof sandbox->token_hash};
     return db_run(
-        db,
-        "INSERT INTO sandboxes (" COLUMNS
-        ") VALUES (?, ?, ?, CAST(? AS TEXT), ?, ?, ?, ?, ?, ?, ?)",
+        db, sql,
         DB_ARGS(
             db_text(sandbox->name), db_text(sandbox->uid),
             db_text(sandbox->has_listener ? endpoint_format(&sandbox->listener, listener) : NULL),
@@ -131,6 +131,17 @@ bool sandbox_store_add(sqlite3 *db, const struct sandbox *sandbox, struct error 
             db_integer(sandbox->temporary), db_integer(sandbox->installing),
             db_integer(sandbox->observe), db_text(sandbox->profile)),
         err);
+}
+
+bool sandbox_store_add(sqlite3 *db, const struct sandbox *sandbox, struct error *err)
+{
+    return write_row(db, "INSERT INTO sandboxes (" COLUMNS ") VALUES (" VALUES ")", sandbox, err);
+}
+
+bool sandbox_store_update(sqlite3 *db, const struct sandbox *sandbox, struct error *err)
+{
+    return write_row(db, "UPDATE sandboxes SET (" COLUMNS ") = (" VALUES ") WHERE name = ?1",
+                     sandbox, err);
 }
 
 bool sandbox_store_set(sqlite3 *db, const char *name, bool installing, bool observe,

@@ -11,6 +11,8 @@ extern const char sandbox_store_migration_3[];
 
 MUST_CHECK struct sandbox_directory *sandbox_store_load(sqlite3 *db, struct error *err);
 MUST_CHECK bool sandbox_store_add(sqlite3 *db, const struct sandbox *sandbox, struct error *err);
+/* Rewrites the row of the sandbox with that name, which keeps its place and its log. */
+MUST_CHECK bool sandbox_store_update(sqlite3 *db, const struct sandbox *sandbox, struct error *err);
 MUST_CHECK bool sandbox_store_set(sqlite3 *db, const char *name, bool installing, bool observe,
                                   struct error *err);
 

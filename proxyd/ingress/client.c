@@ -199,8 +199,8 @@ void client_review_identity(struct client *client)
     if (!before)
         return;
     const struct sandbox *now = sandbox_find(client->ingress->generation->sandboxes, before->name);
-    bool same = now && strcmp(now->uid, before->uid) == 0;
-    /* A sandbox's token never changes. Without one, the client may now be another, or nobody. */
+    bool same = now && strcmp(now->uid, before->uid) == 0 && sandbox_same_signs(now, before);
+    /* Without a token, the client may now be another, or nobody. */
     if (same && client->identified && !client->gave_token) {
         const struct sandbox *found;
         same = identify(client, (struct slice){0}, &found) == IDENTITY_KNOWN && found == now;

@@ -5,7 +5,8 @@
  * Covers: proxyd/api/arguments.c proxyd/api/connection.c proxyd/api/routes.c
  * proxyd/control/op_check.c proxyd/control/op_kits.c proxyd/control/op_learn.c
  * proxyd/control/op_policy_files.c proxyd/control/op_rules.c proxyd/control/op_sandboxes.c
- * proxyd/control/op_secrets.c proxyd/control/op_settings.c common/config_edit.c */
+ * proxyd/control/op_sandboxes_put.c proxyd/control/op_secrets.c proxyd/control/op_settings.c
+ * common/config_edit.c */
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -38,7 +39,7 @@ static size_t comparisons;
  * the machine's addresses and users are then all absent.
  * NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __typeof__(file_read) __real_file_read, __wrap_file_read;
-__typeof__(control_call) __real_control_call, __wrap_control_call;
+__typeof__(control_call_in_full) __real_control_call_in_full, __wrap_control_call_in_full;
 __typeof__(leases_open) __wrap_leases_open;
 __typeof__(getifaddrs) __wrap_getifaddrs;
 __typeof__(getpwuid_r) __wrap_getpwuid_r;
@@ -87,8 +88,9 @@ static bool names_a_place(const struct setting *setting)
 }
 
 /* The revision moves exactly when an answer says that something changed. */
-json_t *__wrap_control_call(struct control *control, const char *operation, const json_t *request,
-                            uid_t caller, struct error *err)
+json_t *__wrap_control_call_in_full(struct control *control, const char *operation,
+                                    const json_t *request, uid_t caller, json_t **particulars,
+                                    struct error *err)
 {
     const char *key = json_string_value(json_object_get(request, "key"));
     if (strcmp(operation, "settings.set") == 0 && key && names_a_place(setting_find(key))) {
@@ -96,7 +98,8 @@ json_t *__wrap_control_call(struct control *control, const char *operation, cons
         return NULL;
     }
     uint64_t revision = control->current->revision;
-    json_t *answer = __real_control_call(control, operation, request, caller, err);
+    json_t *answer =
+        __real_control_call_in_full(control, operation, request, caller, particulars, err);
     MUST_SUCCEED(answer || err->code != ERROR_INTERNAL, err);
     INVARIANT(json_is_true(json_object_get(answer, "changed")) ==
               (control->current->revision != revision));
