@@ -20,6 +20,7 @@ add_subdirectory(audit)
 add_subdirectory(proxyd)
 add_subdirectory(policyctl)
 add_subdirectory(bench)
+include(cmake/Install.cmake)
 
 if(POSTERN_TESTS)
   enable_testing()
