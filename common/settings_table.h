@@ -1,5 +1,5 @@
 /* The table that defines the settings, and the types of their values. To add a setting, add a field
- * to struct settings and a row to the table; a test then asks for its row in docs/settings.md. */
+ * to struct settings and a row to the table; scripts/references then adds it to the manual. */
 #pragma once
 
 #include "common/settings.h"

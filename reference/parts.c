@@ -18,7 +18,8 @@ static const struct {
                         "`1h30m`; only `0` needs no unit"},
     {&setting_path, "relative to the file that gives it, or for `--set` to the working folder; "
                     "`~/` is `$HOME`"},
-    {&setting_location, "a path, or a URL without credentials"},
+    {&setting_location,
+     "a path, or an `https://`, `etcd://` or `etcds://` URL without credentials"},
     {&setting_listeners, "a list of `ADDRESS:PORT`, `[IPV6]:PORT` or `unix:/PATH`"},
     {&setting_ports, "a list of `ADDRESS:PORT` or `[IPV6]:PORT`"},
     {&setting_servers, "a list of `ADDRESS` (port 53), `ADDRESS:PORT` or `[IPV6]:PORT`"},

@@ -1,7 +1,5 @@
 #include "tests/unit/common/support.h"
 
-#include <unistd.h>
-
 #include "common/clock.h"
 #include "common/file.h"
 #include "common/settings_table.h"
@@ -212,25 +210,6 @@ static void test_each_key_has_its_own_field(void **state)
     }
 }
 
-static void test_the_manual_agrees_with_the_table(void **state)
-{
-    struct error err;
-    AUTO_BUF struct buf manual = {0};
-    AUTO_BUF struct buf table = {0};
-    (void)state;
-    assert_ok(file_read(SOURCE_DIR "/docs/settings.md", MIB, &manual, &err), &err);
-    buf_append_string(&table, "| Key | Type | Default | Meaning |\n|---|---|---|---|\n");
-    for (size_t i = 0; i < settings_table_count; i++) {
-        const struct setting *row = &settings_table[i];
-        buf_printf(&table, "| `%s` | %s | `%s` | %s |\n", row->key, row->type->name, row->fallback,
-                   row->meaning);
-    }
-    if (!slice_ends_with(buf_slice(&manual), buf_slice(&table))) {
-        assert_true(file_write_all(STDERR_FILENO, buf_slice(&table)));
-        fail_msg("%s must end with the table above", "docs/settings.md");
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,7 +222,6 @@ int main(void)
         cmocka_unit_test(test_only_workers_needs_a_restart),
         cmocka_unit_test(test_what_is_listed_can_be_set_again),
         cmocka_unit_test(test_each_key_has_its_own_field),
-        cmocka_unit_test(test_the_manual_agrees_with_the_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -68,19 +68,15 @@ static void a_flag_takes_a_value_everywhere_or_nowhere(void **state)
     }
 }
 
-static void the_manual_has_every_command_and_flag(void **state)
+static void the_manual_has_a_place_for_every_group(void **state)
 {
     (void)state;
     struct error err;
     AUTO_BUF struct buf manual = {0};
     assert_ok(file_read(SOURCE_DIR "/docs/policyctl.md", MIB, &manual, &err), &err);
-    for (const struct command *command = NULL; (command = command_next(command));) {
-        AUTO_FREE char *words = xformat("`%s", command->words);
-        assert_contains(buf_string(&manual), words);
-        for (const struct parameter *each = NULL; (each = parameter_next(command, each));) {
-            AUTO_FREE char *flag = xformat("--%s", each->flag ? each->flag : "");
-            assert_contains(buf_string(&manual), flag);
-        }
+    for (const struct command_group *group = command_groups; group->title; group++) {
+        AUTO_FREE char *marker = xformat("<!-- generated: %s -->", group->title);
+        assert_contains(buf_string(&manual), marker);
     }
 }
 
@@ -91,7 +87,7 @@ int main(void)
         cmocka_unit_test(every_help_has_its_example_and_flags),
         cmocka_unit_test(every_command_has_one_way_to_run),
         cmocka_unit_test(a_flag_takes_a_value_everywhere_or_nowhere),
-        cmocka_unit_test(the_manual_has_every_command_and_flag),
+        cmocka_unit_test(the_manual_has_a_place_for_every_group),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
