@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Iterator
 
 CLONE_NEWNS = 0x20000
+CLONE_NEWUTS = 0x4000000
 CLONE_NEWUSER = 0x10000000
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS = 0x8914
@@ -39,6 +40,12 @@ def enter_new_network() -> None:
     _unshare(CLONE_NEWNET)
     with socket.socket() as control:
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+
+
+def take_host_name(name: str) -> None:
+    """Gives the name to this thread, and what it starts from now on. The machine keeps its own."""
+    _unshare(CLONE_NEWUTS)
+    socket.sethostname(name)
 
 
 @contextlib.contextmanager
