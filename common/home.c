@@ -17,18 +17,28 @@
 
 #define RETRY_INTERVAL (5 * MILLISECOND)
 
+/* Where the systemd unit keeps its state. It is also the service user's own home folder. */
+#define SERVICE_HOME "/var/lib/postern"
+
+/* `user` is $HOME. Root that has pointed it elsewhere, as a test does, means that place. */
+static bool manages_service(const char *user, const struct passwd *account)
+{
+    bool is_root = account && account->pw_uid == 0 && strcmp(user, account->pw_dir) == 0;
+    return strcmp(user, SERVICE_HOME) == 0 || (is_root && access(SERVICE_HOME, F_OK) == 0);
+}
+
 static char *default_home(struct error *err)
 {
     const char *state = getenv("XDG_STATE_HOME");
     if (state && state[0] == '/') /* the XDG specification says to ignore a relative one */
         return home_path(state, "postern");
+    const struct passwd *account = getpwuid(geteuid());
     const char *user = getenv("HOME");
-    if (!user || user[0] != '/') {
-        const struct passwd *account = getpwuid(geteuid());
+    if (!user || user[0] != '/')
         user = account ? account->pw_dir : NULL;
-    }
     if (user)
-        return home_path(user, ".local/state/postern");
+        return manages_service(user, account) ? xstrdup(SERVICE_HOME)
+                                              : home_path(user, ".local/state/postern");
     error_set(err, ERROR_INVALID, "this user has no home folder; give --home or set POSTERN_HOME");
     return NULL;
 }

@@ -6,6 +6,7 @@
 #include "audit/space.h"
 #include "common/alloc.h"
 #include "common/home.h"
+#include "policyctl/owner.h"
 #include "policyctl/remote.h"
 #include "proxyd/control/control.h"
 #include "proxyd/control/op_audit.h"
@@ -48,11 +49,19 @@ static bool try_here(struct attempt *attempt, struct error *err)
     return false;
 }
 
+static bool try_here_as_its_user(struct attempt *attempt, struct error *err)
+{
+    struct own_identity own = {0};
+    bool again = owner_become(attempt->home, &own, err) && try_here(attempt, err);
+    owner_leave(&own);
+    return again;
+}
+
 static bool try_owner(struct attempt *attempt, struct error *err)
 {
     int fd = home_connect(attempt->home, SILENT_WAIT, err);
     if (fd < 0)
-        return err->code == ERROR_NOT_FOUND ? try_here(attempt, err)
+        return err->code == ERROR_NOT_FOUND ? try_here_as_its_user(attempt, err)
                                             : err->code == ERROR_UNAVAILABLE;
     enum remote_outcome outcome =
         remote_call(fd, attempt->operation, attempt->request, &attempt->answer, err);
