@@ -37,5 +37,6 @@ void daemon_flags_write_help(struct buf *out)
         buf_printf(&name, "--%s %s", flag->name, flag->value ? flag->value : "");
         buf_printf(out, "  %-17s %s\n", buf_string(&name), flag->help);
     }
-    buf_append_string(out, "\nExample:\n  " DAEMON_EXAMPLE "\n");
+    buf_append_string(out,
+                      "\nExample:\n  proxyd --policy balanced --set listen.proxy=127.0.0.1:8080\n");
 }

@@ -13,8 +13,6 @@ struct daemon_flag {
 /* Ends with a zeroed one. */
 extern const struct daemon_flag daemon_flags[];
 
-#define DAEMON_EXAMPLE "proxyd --policy balanced --set listen.proxy=127.0.0.1:8080"
-
 /* As getopt_long, with ':' for a missing value. */
 int daemon_flags_next(int argc, char **argv);
 
