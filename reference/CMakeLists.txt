@@ -1,8 +1,10 @@
 # The man pages and the shells' completions, and the tool that fills pages from the tables.
 include(GNUInstallDirs)
 
-add_executable(postern-reference main.c markdown.c parts.c roff.c ../proxyd/flags.c)
-target_link_libraries(postern-reference PRIVATE postern_policyctl)
+postern_module(postern_reference USES postern_policyctl)
+target_sources(postern_reference PRIVATE ../proxyd/flags.c) # spares it the daemon's libraries
+add_executable(postern-reference main.c)
+target_link_libraries(postern-reference PRIVATE postern_reference)
 
 # Debian's zsh reads one folder for packages, and another under /usr/local.
 set(zsh_folder site-functions)

@@ -25,6 +25,7 @@ postern_unit_tests(http postern_http)
 postern_unit_tests(control postern_control)
 postern_unit_tests(proxyd postern_proxyd)
 postern_unit_tests(policyctl postern_policyctl)
+postern_unit_tests(reference postern_reference)
 
 # The end-to-end tests compile this themselves. It is listed so that clang-tidy knows how.
 add_library(e2e_faults OBJECT EXCLUDE_FROM_ALL ../e2e/harness/faults.c)
