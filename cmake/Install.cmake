@@ -19,3 +19,7 @@ install(CODE "
   configure_file(\"${systemd_sources}/postern.service.in\" \"${PROJECT_BINARY_DIR}/postern.service\" @ONLY)
 ")
 install(FILES ${PROJECT_BINARY_DIR}/postern.service DESTINATION lib/systemd/system)
+
+if(POSTERN_TESTS)
+  add_test(NAME install_layout COMMAND ${PROJECT_SOURCE_DIR}/tests/install/layout.sh ${PROJECT_BINARY_DIR})
+endif()
