@@ -12,8 +12,8 @@ static const struct {
 } spellings[] = {
     {&setting_boolean, "`true` or `false`; also `yes`, `no`, `on`, `off`"},
     {&setting_count, "digits"},
-    {&setting_size, "bytes, or a number with `KiB`, `MiB`, `GiB` (powers of 1024) or `kB`, `MB`, "
-                    "`GB` (of 1000)"},
+    {&setting_size, "bytes, or a number with `KiB`, `MiB`, `GiB`, `TiB` (powers of 1024) or "
+                    "`kB`, `MB`, `GB`, `TB` (of 1000)"},
     {&setting_duration, "numbers with `ms`, `s`, `m`, `h` or `d`, such as `250ms`, `1.5s` or "
                         "`1h30m`; only `0` needs no unit"},
     {&setting_path, "relative to the file that gives it, or for `--set` to the working folder; "

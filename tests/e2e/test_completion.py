@@ -39,6 +39,7 @@ LINES = [
     ("settings set tls.inspect ne", "needed"),
     ("settings set upstream.ca_file tea", "team.yaml"),
     ("apply --dry-run tea", "team.yaml"),
+    ("apply two", "two words.yaml"),
     ("check --batch=tea", "--batch=team.yaml"),
     ("sandbox rm tea", "tea"),
     ("frobnicate tea", "tea"),
@@ -61,6 +62,7 @@ def press_tab(programs, tmp_path):
     user = tmp_path / "user"
     (user / ".local/share/fish/generated_completions").mkdir(parents=True)  # or fish makes them
     (user / "team.yaml").touch()
+    (user / "two words.yaml").touch()
     environment = {"PATH": f"{programs}:/usr/bin:/bin", "HOME": str(user), "TERM": "xterm"}
 
     def press(shell, setup, lines):
