@@ -1,6 +1,8 @@
 """Fixtures. Every test runs in a fresh network namespace that holds only loopback."""
 
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,16 @@ def programs():
     if not (folder / "proxyd").exists():
         pytest.exit(f"no proxyd in {folder}: build it, or set POSTERN_BIN to its folder", 2)
     return folder
+
+
+@pytest.fixture(scope="session")
+def public_programs(programs):
+    """Copies that any user can run."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        for name in ("proxyd", "policyctl"):
+            shutil.copy(programs / name, folder)
+        yield Path(folder)
 
 
 @pytest.fixture(autouse=True)
