@@ -79,6 +79,12 @@ def test_the_package_brings_libcurl():
 
 def test_it_does_its_main_job(origin):
     do_main_job(origin)
+    run("systemctl", "restart", "postern")  # which seals the file
+    run("policyctl", "audit", "verify")
+
+
+def test_root_can_confine_a_command_with_the_services_policy():
+    assert "BEGIN CERTIFICATE" in run("policyctl", "run", "--", "sh", "-c", 'cat "$SSL_CERT_FILE"')
 
 
 def test_sudo_finds_the_services_home_and_a_user_keeps_their_own():

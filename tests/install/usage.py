@@ -46,4 +46,3 @@ def do_main_job(origin):
     assert fetch(origin) == (200, b"hello")
     for decision in ("allow", "deny"):
         assert origin in run("policyctl", "audit", "query", "--decision", decision)
-    run("policyctl", "audit", "verify")
