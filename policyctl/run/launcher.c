@@ -13,7 +13,6 @@
 #include "common/home.h"
 #include "common/path.h"
 #include "common/text.h"
-#include "policyctl/owner.h"
 
 #define LOG_FILE "proxyd.log"
 #define LOG_LIMIT MIB
@@ -105,13 +104,6 @@ int launcher_connect(const char *home, struct error *err)
     int fd = home_connect(home, HOME_PATIENCE, err);
     if (fd >= 0 || err->code != ERROR_NOT_FOUND)
         return fd;
-    if (owner_is_another(home)) {
-        error_set(err, ERROR_UNAVAILABLE,
-                  "no proxyd is running on %s, which is another user's; start that user's daemon, "
-                  "or give a home of your own with --home",
-                  home);
-        return -1;
-    }
 
     /* Runs that race take turns by a lock on the log. The daemon gets a separate opening of it,
      * since it would otherwise keep the lock of a run that was killed. */

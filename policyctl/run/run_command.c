@@ -5,6 +5,7 @@
 #include "common/home.h"
 #include "policyctl/kit_file.h"
 #include "policyctl/kit_view.h"
+#include "policyctl/owner.h"
 #include "policyctl/remote.h"
 #include "policyctl/run/confinement.h"
 #include "policyctl/run/launcher.h"
@@ -92,6 +93,12 @@ static bool run(struct invocation *call, struct error *err)
     AUTO_FREE char *home = kits ? home_prepare(invocation_text(call, "home"), err) : NULL;
     if (!home)
         return false;
+    /* In the run's user namespace root could not read it. */
+    if (owner_is_another(home))
+        return FAIL_INVALID(err,
+                            "run needs a home of your own, and %s is another user's; leave out "
+                            "sudo, or give another with --home",
+                            home);
     struct confinement confinement;
     struct lease lease = {0};
     if (!confinement_begin(&confinement, call->rest, home, err) ||

@@ -83,8 +83,9 @@ def test_it_does_its_main_job(origin):
     run("policyctl", "audit", "verify")
 
 
-def test_root_can_confine_a_command_with_the_services_policy():
-    assert "BEGIN CERTIFICATE" in run("policyctl", "run", "--", "sh", "-c", 'cat "$SSL_CERT_FILE"')
+def test_run_needs_a_home_of_ones_own():
+    assert "leave out sudo" in run("policyctl", "run", "--", "true", status=2)
+    assert "hello" in run("policyctl", "run", "--home", "/root/own", "--", "echo", "hello")
 
 
 def test_sudo_finds_the_services_home_and_a_user_keeps_their_own():
