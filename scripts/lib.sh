@@ -55,9 +55,12 @@ install_server() {
     "${as_root[@]}" systemctl disable --quiet --now "$2" || say "Could not turn off the service $2."
 }
 
-# package_list PURPOSE: the list of that name in scripts/packages/, without its comments.
+# package_list PURPOSE: the list of that name in scripts/packages/, without its comments, and
+# with the name that Debian 12 has for llhttp.
 package_list() {
-    sed -e 's/#.*//' -e '/^\s*$/d' "$ROOT/scripts/packages/$1"
+    local renamed=()
+    ! grep -qsE '^(12|bookworm)' /etc/debian_version || renamed=(-e s/libllhttp-dev/node-llhttp/)
+    sed -e 's/#.*//' -e '/^\s*$/d' "${renamed[@]}" "$ROOT/scripts/packages/$1"
 }
 
 # install_for PURPOSE...: installs what the lists of those names in scripts/packages/ hold.

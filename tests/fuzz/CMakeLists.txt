@@ -19,12 +19,17 @@ target_link_options(fuzz_control PRIVATE
   LINKER:--wrap=control_call_in_full,--wrap=leases_open
   LINKER:--wrap=file_read,--wrap=getifaddrs,--wrap=getpwuid_r,--wrap=text_suggest)
 
-# The parsers that ours are compared with. llhttp is built from where Debian's node-llhttp puts it.
-find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
-find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp REQUIRED)
-add_library(llhttp STATIC ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c ${LLHTTP_SOURCES}/llhttp.c)
-target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
-target_compile_options(llhttp PRIVATE -w)
+# The parsers that ours are compared with. Debian 12 has llhttp only as sources, in node-llhttp.
+pkg_check_modules(llhttp QUIET IMPORTED_TARGET libllhttp)
+if(llhttp_FOUND)
+  add_library(llhttp ALIAS PkgConfig::llhttp)
+else()
+  find_path(LLHTTP_SOURCES llhttp.c PATHS /usr/share/llhttp REQUIRED)
+  find_path(LLHTTP_HEADERS llhttp.h PATHS /usr/share/include/llhttp REQUIRED)
+  add_library(llhttp STATIC ${LLHTTP_SOURCES}/api.c ${LLHTTP_SOURCES}/http.c ${LLHTTP_SOURCES}/llhttp.c)
+  target_include_directories(llhttp SYSTEM PUBLIC ${LLHTTP_HEADERS})
+  target_compile_options(llhttp PRIVATE -w)
+endif()
 target_sources(fuzz_http1 PRIVATE transcript.c)
 target_link_libraries(fuzz_http1 PRIVATE llhttp)
 target_link_libraries(fuzz_dns PRIVATE resolv)
