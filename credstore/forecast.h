@@ -4,7 +4,7 @@
 #include "common/json.h"
 #include "credstore/inject.h"
 
-/* The `credentials` of CHECK in docs/control.md. Of the request it needs no arena and no times.
+/* The `credentials` of Check in docs/openapi.yaml. Of the request it needs no arena and no times.
  * `refusal` is why the request would not be sent at all, or NULL. */
 json_t *forecast_credentials(const struct keyring *keyring, const struct inject_request *request,
                              const char *refusal);

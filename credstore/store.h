@@ -1,6 +1,6 @@
 /* Secrets at rest, in the home's SQLite store, as the operator manages them. Every call runs inside
  * the caller's transaction. `sandbox` is a name, which the caller has found to exist, or NULL for
- * global. A secret is described as docs/control.md gives SECRET, never with its payload. */
+ * global. A secret is described as docs/openapi.yaml gives Secret, never with its payload. */
 #pragma once
 
 #include "credstore/request.h"

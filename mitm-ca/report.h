@@ -10,7 +10,7 @@
 /* The SHA-256 of the signing certificate, in hex. Returns `out`. */
 char *ca_fingerprint(const struct ca *ca, char out[CA_FINGERPRINT_SIZE]);
 
-/* The CA object of docs/control.md. */
+/* The Authority of docs/openapi.yaml. */
 json_t *ca_describe(const struct ca *ca);
 
 /* An array of sentences: why a strict client would refuse this CA's leaves. */

@@ -167,6 +167,10 @@ json_t *api_read_arguments(const char *pattern, const struct http_head *head, st
 {
     struct slice path, query;
     slice_cut(head->target, '?', &path, &query);
+    if (!body.len && http_method_is(head, "PUT")) { /* it would take everything away */
+        error_set(err, ERROR_INVALID, "the request has no body; send a JSON object");
+        return NULL;
+    }
     json_auto_t *arguments = http_method_is(head, "GET") || http_method_is(head, "DELETE")
                                  ? read_query(query, body, err)
                                  : read_body(query, body, err);

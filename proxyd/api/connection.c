@@ -76,7 +76,7 @@ static bool send_json(const struct api_connection *connection, unsigned status, 
         status, SLICE_ARG(reason), buf_len(&text), fields,
         connection->keep_alive ? "" : "Connection: close\r\n");
     return !head.failed && !text.failed && api_send(connection, buf_slice(&head)) &&
-           api_send(connection, buf_slice(&text));
+           (connection->head_only || api_send(connection, buf_slice(&text)));
 }
 
 bool api_answer(const struct api_connection *connection, json_t *answer)
@@ -186,8 +186,10 @@ static bool serve_request(struct api_connection *connection, struct arena *arena
         !read_body(connection, &head, reader.length))
         return false;
     connection->keep_alive = reader.keep_alive && !reader.http_1_0;
+    connection->head_only = http_method_is(&head, "HEAD");
     struct slice body = slice_skip(buf_slice(&connection->input), reader.length);
     bool open = dispatch(connection, &head, slice_head(body, head.length));
+    connection->head_only = false;
     buf_consume(&connection->input, reader.length + head.length);
     if (!buf_len(&connection->input))
         buf_free(&connection->input);

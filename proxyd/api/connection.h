@@ -18,6 +18,7 @@ struct api_connection {
     struct buf input;
     struct descriptors passed; /* with the request that is being read */
     bool keep_alive;           /* as that request asks */
+    bool head_only;            /* its method is HEAD */
 };
 
 /* Answers requests until the connection ends or a route takes it, and then closes `fd`. */

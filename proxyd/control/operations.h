@@ -1,4 +1,4 @@
-/* Every operation. docs/control.md gives their requests and answers. */
+/* Every operation. docs/control.md and docs/openapi.yaml give their requests and answers. */
 #pragma once
 
 #include "proxyd/control/call.h"

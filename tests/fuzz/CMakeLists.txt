@@ -16,7 +16,7 @@ endforeach()
 
 # These keep the control API's target inside its scratch home, and the last saves it time.
 target_link_options(fuzz_control PRIVATE
-  LINKER:--wrap=control_call_in_full,--wrap=leases_open
+  LINKER:--wrap=control_call_in_full,--wrap=leases_open,--wrap=events_stream
   LINKER:--wrap=file_read,--wrap=getifaddrs,--wrap=getpwuid_r,--wrap=text_suggest)
 
 # The parsers that ours are compared with. Debian 12 has llhttp only as sources, in node-llhttp.

@@ -1,6 +1,6 @@
 /* The control API, over a socket pair and against a scratch home. An input that starts with a
- * capital is sent as it is. In any other, each line is an operation's name, a space and its body.
- * What follows a form feed is the home's config.yaml.
+ * capital is sent as it is. In any other, each line is an operation's name, or a method and a
+ * target, and then a space and the body. What follows a form feed is the home's config.yaml.
  * No daemon is attached, so nothing is bound, dialled or run.
  * Covers: proxyd/api/arguments.c proxyd/api/connection.c proxyd/api/routes.c
  * proxyd/control/op_check.c proxyd/control/op_kits.c proxyd/control/op_learn.c
@@ -19,7 +19,7 @@
 #include "common/home.h"
 #include "common/settings_table.h"
 #include "common/text.h"
-#include "proxyd/api/connection.h"
+#include "proxyd/api/events.h"
 #include "proxyd/control/state.h"
 #include "proxyd/http/h1_head.h"
 #include "tests/fuzz/documents.h"
@@ -41,6 +41,7 @@ static size_t comparisons;
 __typeof__(file_read) __real_file_read, __wrap_file_read;
 __typeof__(control_call_in_full) __real_control_call_in_full, __wrap_control_call_in_full;
 __typeof__(leases_open) __wrap_leases_open;
+__typeof__(events_stream) __wrap_events_stream;
 __typeof__(getifaddrs) __wrap_getifaddrs;
 __typeof__(getpwuid_r) __wrap_getpwuid_r;
 __typeof__(text_suggest) __real_text_suggest, __wrap_text_suggest;
@@ -72,6 +73,12 @@ void __wrap_text_suggest(struct text_suggestion *suggestion, const char *candida
 {
     if (comparisons++ < MOST_COMPARISONS)
         __real_text_suggest(suggestion, candidate);
+}
+
+bool __wrap_events_stream(const struct api_request *request, struct error *err)
+{
+    (void)request;
+    return FAIL(err, ERROR_UNAVAILABLE, "there is no daemon to hear from");
 }
 
 /* A lease is answered by management's half alone. */
@@ -272,18 +279,22 @@ static void converse(struct slice requests)
     }
     pthread_join(thread, NULL);
     close(ends[0]);
-    check_replies(buf_slice(&replies));
+    if (slice_find(requests, SLICE("HEAD ")) == SIZE_MAX) /* whose reply has no body */
+        check_replies(buf_slice(&replies));
 }
 
 static void frame(struct slice lines, struct buf *requests)
 {
     for (struct slice line; buf_len(requests) < INPUT_LIMIT && slice_next(&lines, '\n', &line);) {
-        struct slice name, body;
+        struct slice name, target, body;
         slice_cut(line, ' ', &name, &body);
-        buf_printf(
-            requests,
-            "POST /v1/operations/%.*s HTTP/1.1\r\nHost: postern\r\nContent-Length: %zu\r\n\r\n",
-            SLICE_ARG(name), body.len);
+        if (slice_starts_with(body, SLICE("/"))) {
+            slice_cut(body, ' ', &target, &body);
+            buf_printf(requests, "%.*s %.*s", SLICE_ARG(name), SLICE_ARG(target));
+        } else {
+            buf_printf(requests, "POST /v1/operations/%.*s", SLICE_ARG(name));
+        }
+        buf_printf(requests, " HTTP/1.1\r\nHost: postern\r\nContent-Length: %zu\r\n\r\n", body.len);
         buf_append(requests, body);
     }
 }
