@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "common/alloc.h"
@@ -5,6 +6,7 @@
 #include "policyctl/answer.h"
 #include "policyctl/command.h"
 #include "policyctl/governance_view.h"
+#include "proxyd/control/org_publish.h"
 #include "rules/org_envelope.h"
 
 static json_t *answer_keygen(struct invocation *call, struct error *err)
@@ -53,6 +55,41 @@ static bool sign(struct invocation *call, struct error *err)
                      plural((long long)document->rule_count));
     org_document_unref(document);
     return ok;
+}
+
+/* The request's keys are those of a node's settings. The home has no part in it. */
+static const struct settings *read_destination(const struct invocation *call, struct error *err)
+{
+    static const char *const keys[] = {"org.source", "org.key", "org.ca_file", "org.client_cert",
+                                       "org.client_key"};
+    char *overrides[COUNT_OF(keys)];
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        overrides[i] = xformat("%s=%s", keys[i], answer_text(call->request, keys[i]));
+    const struct settings_sources sources = {.overrides = (const char *const *)overrides,
+                                             .override_count = COUNT_OF(keys)};
+    const struct settings *settings = settings_load(&sources, err);
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        free(overrides[i]);
+    return settings;
+}
+
+static json_t *answer_publish(struct invocation *call, struct error *err)
+{
+    const struct org_publication publication = {
+        .settings = read_destination(call, err),
+        .file = answer_text(call->request, "file"),
+        .force = invocation_has(call, "force"),
+    };
+    json_t *answer = publication.settings ? org_publish(&publication, err) : NULL;
+    settings_release(publication.settings);
+    return answer;
+}
+
+static void render_publish(const struct invocation *call, const json_t *answer)
+{
+    console_line(call->console, STYLE_PLAIN, "Serial %lld of %s %s published",
+                 answer_number(answer, "serial"), answer_text(answer, "org"),
+                 answer_equals(answer, "outcome", "published") ? "is" : "was already");
 }
 
 static void render_refresh(const struct invocation *call, const json_t *answer)
@@ -116,6 +153,26 @@ const struct command org_commands[] = {
             {"key", "FILE", "key", "The private key from 'org keygen'", .required = true},
             {"output", "FILE", NULL, "Where the envelope goes (default: standard output)"}),
         .stream = sign,
+    },
+    {
+        .words = "org publish",
+        .summary = "Put a signed envelope in etcd, for the nodes that watch it",
+        .details = "It refuses what a node would, and never overwrites a publish made meanwhile.",
+        .example = "org publish acme.signed.json --to etcd://127.0.0.1:2379/acme "
+                   "--public-key acme.key.pub",
+        .parameters = PARAMETERS(
+            {NULL, "ENVELOPE", "file", "What 'org sign' wrote", .required = true},
+            {"to", "URL", "org.source", "The nodes' org.source: etcd:// or etcds://",
+             .required = true},
+            {"public-key", "FILE", "org.key", "The nodes' org.key", .required = true},
+            {"ca-file", "FILE", "org.ca_file",
+             "The roots that verify etcd (default: the system's)"},
+            {"client-cert", "FILE", "org.client_cert", "The certificate to show etcd"},
+            {"client-key", "FILE", "org.client_key", "Its key, unless that file holds it"},
+            {"force", NULL, NULL, "Replace a value that the public key does not verify",
+             PARAMETER_SWITCH}),
+        .answer = answer_publish,
+        .render = render_publish,
     },
     {0},
 };

@@ -1,5 +1,6 @@
 #include "rules/org.h"
 
+#include <inttypes.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
 
@@ -284,4 +285,17 @@ void org_document_unref(struct org_document *document)
     free(document->settings);
     free(document->org);
     free(document);
+}
+
+bool org_document_check_follows(const struct org_document *document, int64_t last,
+                                struct slice last_digest, struct error *err)
+{
+    if (document->serial < last)
+        return FAIL_INVALID(err,
+                            "its serial, %" PRId64 ", is lower than the last, %" PRId64
+                            "; publish a rollback under a higher one",
+                            document->serial, last);
+    return document->serial > last || slice_equal(last_digest, slice_of(document->digest)) ||
+           FAIL_INVALID(err, "serial %" PRId64 " came before with other content; raise the serial",
+                        last);
 }

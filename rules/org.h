@@ -32,6 +32,10 @@ struct org_document {
 MUST_CHECK struct org_document *org_document_read(struct slice text, const char *name,
                                                   struct error *err);
 
+/* Refuses a lower serial than the last document's, and the same serial on other content. */
+MUST_CHECK bool org_document_check_follows(const struct org_document *document, int64_t last,
+                                           struct slice last_digest, struct error *err);
+
 /* Both take NULL. */
 struct org_document *org_document_ref(struct org_document *document);
 void org_document_unref(struct org_document *document);

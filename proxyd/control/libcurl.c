@@ -30,7 +30,7 @@ static bool open_library(struct error *err)
     if (library && find_symbols(library))
         return true;
     error_set(err, ERROR_UNAVAILABLE,
-              "an https org.source needs libcurl: %s; install libcurl 7.84 or later", dlerror());
+              "a remote org.source needs libcurl: %s; install libcurl 7.84 or later", dlerror());
     if (library)
         dlclose(library);
     return false;

@@ -6,7 +6,7 @@
 json_t *op_org_refresh(struct call *call, struct error *err)
 {
     const char *outcome =
-        call_read_nothing(call, err) ? org_sync(call->control, call->caller, true, err) : NULL;
+        call_read_nothing(call, err) ? org_sync(call->control, call->caller, err) : NULL;
     if (!outcome)
         return NULL;
     struct generation *synced = control_current(call->control);

@@ -23,6 +23,8 @@ static bool fetch_file(struct org_fetch *fetch, struct error *err)
 
 static const struct source_kind kinds[] = {
     {"https://", true, org_https_fetch},
+    {"etcd://", true, org_etcd_fetch},
+    {"etcds://", true, org_etcd_fetch},
     {"", false, fetch_file},
 };
 

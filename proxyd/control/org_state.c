@@ -1,6 +1,5 @@
 #include "proxyd/control/org_state.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "authorizer/governance.h"
@@ -164,17 +163,8 @@ bool org_state_settle(sqlite3 *db, struct generation *draft, struct error *err)
 
 static bool compare_serial(sqlite3_stmt *row, void *context, struct error *err)
 {
-    const struct org_document *document = context;
-    int64_t last = sqlite3_column_int64(row, 0);
-    if (document->serial < last)
-        return FAIL_INVALID(err,
-                            "its serial, %" PRId64 ", is lower than the last, %" PRId64
-                            "; publish a rollback under a higher one",
-                            document->serial, last);
-    return document->serial > last ||
-           slice_equal(db_column_bytes(row, 1), slice_of(document->digest)) ||
-           FAIL_INVALID(err, "serial %" PRId64 " came before with other content; raise the serial",
-                        last);
+    return org_document_check_follows(context, sqlite3_column_int64(row, 0),
+                                      db_column_bytes(row, 1), err);
 }
 
 bool org_store_check_serial(sqlite3 *db, const char *source, const struct org_document *document,

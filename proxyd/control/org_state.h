@@ -47,8 +47,8 @@ MUST_CHECK bool org_state_settle(sqlite3 *db, struct generation *draft, struct e
 MUST_CHECK bool org_state_renew(sqlite3 *db, struct generation *draft,
                                 const struct org_state *holder, struct error *err);
 
-/* Refuses a lower serial than the stored one, and the same serial on other content. Only another
- * organisation at another source starts afresh. */
+/* Whether it may follow the stored one. Only another organisation at another source starts afresh.
+ */
 MUST_CHECK bool org_store_check_serial(sqlite3 *db, const char *source,
                                        const struct org_document *document, struct error *err);
 MUST_CHECK bool org_store_document(sqlite3 *db, const char *source,

@@ -8,7 +8,6 @@
 #include "common/log.h"
 #include "proxyd/control/bundle.h"
 #include "proxyd/control/change.h"
-#include "proxyd/control/org_source.h"
 #include "proxyd/control/org_state.h"
 #include "rules/org_envelope.h"
 
@@ -157,12 +156,13 @@ static bool receive(struct attempt *attempt, struct error *err)
 }
 
 static const char *sync_generation(struct control *control, const struct generation *current,
-                                   uid_t caller, bool asked, struct error *err)
+                                   struct org_feed *feed, uid_t caller, bool asked,
+                                   struct error *err)
 {
     const char *outcome = NULL;
     struct attempt attempt = {
         .before = current->org,
-        .fetch = {current->settings, current->org->version, &control->sync_cancelled},
+        .fetch = {current->settings, current->org->version, &control->sync_cancelled, feed},
     };
     bool recovers = current->org->failure || clock_wall() >= org_state_stale_at(current);
     if (receive(&attempt, err) && run_step(control, store_success, &attempt, caller, err))
@@ -174,19 +174,32 @@ static const char *sync_generation(struct control *control, const struct generat
     return outcome;
 }
 
-const char *org_sync(struct control *control, uid_t caller, bool asked, struct error *err)
+const char *org_sync(struct control *control, uid_t caller, struct error *err)
 {
     const char *outcome = NULL;
     pthread_mutex_lock(&control->sync_lock);
     struct generation *current = control_current(control);
     if (current->org)
-        outcome = sync_generation(control, current, caller, asked, err);
+        outcome = sync_generation(control, current, NULL, caller, true, err);
     else
         error_set(err, ERROR_CONFLICT,
                   "there is no organisation policy to refresh; set org.source to have one");
     generation_unref(current);
     pthread_mutex_unlock(&control->sync_lock);
     return outcome;
+}
+
+bool org_sync_scheduled(struct control *control, const struct org_state *tried,
+                        struct org_feed *feed)
+{
+    struct error reported;
+    pthread_mutex_lock(&control->sync_lock);
+    struct generation *current = control_current(control);
+    bool ok = current->org && org_state_suits(tried, current->settings) &&
+              sync_generation(control, current, feed, getuid(), false, &reported);
+    generation_unref(current);
+    pthread_mutex_unlock(&control->sync_lock);
+    return ok;
 }
 
 static json_t *lapse(struct call *call, struct error *err)

@@ -2,16 +2,19 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/random.h"
 #include "proxyd/control/org_state.h"
 #include "proxyd/control/org_sync.h"
 
 #define NEVER INT64_MAX
 #define FIRST_RETRY SECOND
+#define RECONNECT_LIMIT (30 * SECOND) /* the longest pause while a feed is down */
+#define STEADY (10 * SECOND)          /* a feed that is lost sooner than this has not recovered */
+#define FEED_TURN (200 * MILLISECOND) /* a wait on a feed does not hear of new settings */
 
 struct org_watch {
     struct control *control;
@@ -31,33 +34,77 @@ static void await_news(struct control *control, clockid_t clock, int64_t until)
 
 struct schedule {
     struct org_state *tried; /* the state at the latest attempt */
+    struct org_feed *feed;   /* of its source, or NULL */
     int64_t tried_at;
-    int64_t retry; /* doubles with each failure; 0 after a success */
+    int64_t percent;    /* of the usual pause that is taken, so that a fleet falls out of step */
+    int64_t due_by;     /* for a retry or for news; else NEVER */
+    int64_t retry;      /* doubles with each setback */
+    int64_t well_since; /* 0 after a setback */
 };
+
+static void schedule_clear(struct schedule *schedule)
+{
+    org_feed_free(schedule->feed);
+    org_state_unref(schedule->tried);
+    *schedule = (struct schedule){0};
+}
 
 static int64_t next_sync(const struct schedule *schedule, const struct generation *current)
 {
     const struct settings *settings = current->settings;
     if (!current->org)
-        return NEVER;
+        return schedule->tried ? 0 : NEVER;
     if (!org_state_suits(schedule->tried, settings))
         return 0;
     int64_t pause = settings->org_interval;
     /* A source that is well must not let the document lapse between two polls. */
     if (settings->org_max_age && settings->org_max_age / 2 < pause)
         pause = settings->org_max_age / 2;
-    return schedule->tried_at +
-           (schedule->retry && schedule->retry < pause ? schedule->retry : pause);
+    int64_t usual = schedule->tried_at + pause / 100 * schedule->percent;
+    return schedule->due_by < usual ? schedule->due_by : usual;
 }
 
-static void sync_once(struct control *control, struct schedule *schedule)
+static void back_off(struct schedule *schedule)
 {
-    struct error reported;
-    if (org_sync(control, getuid(), false, &reported))
+    const int64_t now = clock_monotonic();
+    if (schedule->well_since && (!schedule->feed || now - schedule->well_since >= STEADY))
         schedule->retry = 0;
-    else if (schedule->retry < DAY)
+    schedule->well_since = 0;
+    if (schedule->retry < DAY)
         schedule->retry = schedule->retry ? 2 * schedule->retry : FIRST_RETRY;
+    if (schedule->feed && !org_feed_is_live(schedule->feed) && schedule->retry > RECONNECT_LIMIT)
+        schedule->retry = RECONNECT_LIMIT;
+    schedule->due_by = now + random_between(schedule->retry / 2, schedule->retry);
+}
+
+static void sync_once(struct control *control, struct schedule *schedule,
+                      const struct generation *current)
+{
+    if (!current->org || !org_state_suits(schedule->tried, current->settings)) {
+        schedule_clear(schedule);
+        if (!current->org)
+            return;
+        schedule->feed = org_feed_new(current->settings, &control->sync_cancelled);
+    }
+    org_state_unref(schedule->tried);
+    schedule->tried = org_state_ref(current->org);
+    schedule->due_by = NEVER;
+    if (!org_sync_scheduled(control, schedule->tried, schedule->feed))
+        back_off(schedule);
+    else if (!schedule->well_since)
+        schedule->well_since = clock_monotonic();
     schedule->tried_at = clock_monotonic();
+    schedule->percent = random_between(80, 100);
+}
+
+static void listen_to_feed(struct schedule *schedule, int64_t due)
+{
+    const int64_t turn_ends = clock_monotonic() + FEED_TURN;
+    enum org_news news = org_feed_await(schedule->feed, due < turn_ends ? due : turn_ends);
+    if (news == ORG_NEWS_CHANGE)
+        schedule->due_by = 0;
+    else if (news == ORG_NEWS_LOSS)
+        back_off(schedule);
 }
 
 static void *keep_syncing(void *context)
@@ -67,19 +114,23 @@ static void *keep_syncing(void *context)
     pthread_mutex_lock(&control->current_lock);
     while (!atomic_load(&control->sync_cancelled)) {
         int64_t due = next_sync(&schedule, control->current);
-        if (clock_monotonic() < due) {
+        bool early = clock_monotonic() < due;
+        if (early && !org_feed_is_live(schedule.feed)) {
             await_news(control, CLOCK_MONOTONIC, due);
             continue;
         }
-        struct org_state *previous = schedule.tried;
-        schedule.tried = org_state_ref(control->current->org);
         pthread_mutex_unlock(&control->current_lock);
-        org_state_unref(previous);
-        sync_once(control, &schedule);
+        if (early) {
+            listen_to_feed(&schedule, due);
+        } else {
+            struct generation *current = control_current(control);
+            sync_once(control, &schedule, current);
+            generation_unref(current);
+        }
         pthread_mutex_lock(&control->current_lock);
     }
     pthread_mutex_unlock(&control->current_lock);
-    org_state_unref(schedule.tried);
+    schedule_clear(&schedule);
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* The daemon's two threads for an organisation policy. One syncs: at start, when org.source or
- * org.key changes, and every org.interval. The other closes connections when the document grows too
- * old, which must not wait for a fetch that hangs. Both sleep while there is no org.source. */
+ * org.key changes, when a watched source does, and every org.interval. The other closes connections
+ * when the document grows too old, which must not wait for a fetch that hangs. Both sleep while
+ * there is no org.source. */
 #pragma once
 
 #include "proxyd/control/control.h"

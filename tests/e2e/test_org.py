@@ -14,6 +14,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from harness.client import basic
+from harness.org import allow, deny, document, echoes, syncs
 from harness.origin import reply
 from harness.pki import Authority
 from harness.waiting import PATIENCE, wait_until
@@ -21,19 +22,6 @@ from harness.wire import head
 
 SERVER = "127.2.0.1"
 URL = f"https://{SERVER}/acme.json"
-
-
-def allow(*resources):
-    return {"decision": "allow", "resources": list(resources)}
-
-
-def deny(*resources):
-    return {"decision": "deny", "resources": list(resources)}
-
-
-def document(serial, *rules, **more):
-    policies = [{"name": "baseline", "rules": list(rules)}]
-    return {"org": "acme", "serial": serial, "policies": policies, **more}
 
 
 class Publisher:
@@ -80,11 +68,6 @@ def from_file(postern, content):
     return path
 
 
-def syncs(postern, outcome):
-    found = (record["policy_sync"] for record in postern.records("policy_sync"))
-    return [sync for sync in found if sync["outcome"] == outcome]
-
-
 def start_synced(postern, **options):
     postern.start(**options)
     wait_until(lambda: syncs(postern, "accepted"), "the first document")
@@ -92,11 +75,6 @@ def start_synced(postern, **options):
 
 def allowed(postern, target, *flags):
     return postern.check("network", target, *flags)["allowed"]
-
-
-def echoes(tunnel):
-    tunnel.send(b"ping")
-    return tunnel.read(4) == b"ping"
 
 
 def test_a_new_document_takes_effect_and_closes_what_it_denies(postern, net, publisher):
