@@ -59,7 +59,9 @@ static bool check_name(struct slice name, struct error *err)
                         SHOWN(name), KIT_NAME_LIMIT);
 }
 
-static bool check_company(json_t *kits, const char *name, const json_t *kit, struct error *err)
+/* The keys of `unsettled`, which may be NULL, name kits that are about to be replaced. */
+static bool check_company(json_t *kits, const json_t *unsettled, const char *name,
+                          const json_t *kit, struct error *err)
 {
     const char *other_name;
     json_t *other;
@@ -67,7 +69,8 @@ static bool check_company(json_t *kits, const char *name, const json_t *kit, str
         return FAIL_INVALID(err, "a sandbox can have %d kits; remove one with `policyctl kit rm`",
                             KITS_PER_SANDBOX);
     json_object_foreach (kits, other_name, other) {
-        const char *service = strcmp(other_name, name) != 0 ? kit_shared_service(kit, other) : NULL;
+        bool stays = strcmp(other_name, name) != 0 && !json_object_get(unsettled, other_name);
+        const char *service = stays ? kit_shared_service(kit, other) : NULL;
         if (service)
             return FAIL(err, ERROR_CONFLICT,
                         "kits '%s' and '%s' both declare a credential for service '%s' in the same "
@@ -149,14 +152,14 @@ static void reload_credentials(const struct call *call, const json_t *kit)
         change_drop_keyring(call->change);
 }
 
-json_t *kit_edit_add(struct call *call, const struct sandbox *sandbox, const json_t *offer,
-                     enum kit_consent consent, struct error *err)
+static json_t *add(struct call *call, const struct sandbox *sandbox, const json_t *offer,
+                   enum kit_consent consent, const json_t *unsettled, struct error *err)
 {
     struct offer offered = {0};
     json_auto_t *kit = read_offer(offer, &offered, err);
     json_auto_t *kits = kit ? kit_store_load(call->db, sandbox->name, err) : NULL;
     const char *name = offered.name;
-    if (!kits || !check_company(kits, name, kit, err))
+    if (!kits || !check_company(kits, unsettled, name, kit, err))
         return NULL;
     /* The warnings go to the change, since they name a file that the stored kit outlives. */
     json_array_extend(call->change->warnings, json_object_get(kit, "warnings"));
@@ -176,6 +179,12 @@ json_t *kit_edit_add(struct call *call, const struct sandbox *sandbox, const jso
     }
     return JSON_PACK("{s:s, s:O, s:O, s:O, s:b, s:b}", "name", name, "kit", kit, "widenings",
                      widenings, "skipped", skipped, "replaced", before != NULL, "stored", stores);
+}
+
+json_t *kit_edit_add(struct call *call, const struct sandbox *sandbox, const json_t *offer,
+                     enum kit_consent consent, struct error *err)
+{
+    return add(call, sandbox, offer, consent, NULL, err);
 }
 
 json_t *kit_edit_summary(const json_t *addition)
@@ -238,11 +247,10 @@ static json_t *names_of(const json_t *offers, struct error *err)
 }
 
 /* Each of `edits` is as kit_edit_add gives it; one for a removal has no `kit`. */
-static bool remove_others(struct call *call, const struct sandbox *sandbox, const json_t *offers,
+static bool remove_others(struct call *call, const struct sandbox *sandbox, const json_t *wanted,
                           json_t *edits, struct error *err)
 {
-    json_auto_t *wanted = names_of(offers, err);
-    json_auto_t *names = wanted ? kit_store_names(call->db, sandbox->name, err) : NULL;
+    json_auto_t *names = kit_store_names(call->db, sandbox->name, err);
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         if (json_object_get(wanted, name))
@@ -283,15 +291,17 @@ json_t *kit_edit_replace_all(struct call *call, const struct sandbox *sandbox, c
                              bool approved, struct error *err)
 {
     json_auto_t *edits = JSON_PACK("[]");
-    if (!remove_others(call, sandbox, offers, edits, err))
+    json_auto_t *unsettled = names_of(offers, err);
+    if (!unsettled || !remove_others(call, sandbox, unsettled, edits, err))
         return NULL;
     json_auto_t *summaries = xcheck(json_copy(edits));
     for (size_t i = 0; i < json_array_size(offers); i++) {
         json_t *addition =
-            kit_edit_add(call, sandbox, json_array_get(offers, i), KIT_APPROVED, err);
+            add(call, sandbox, json_array_get(offers, i), KIT_APPROVED, unsettled, err);
         if (!addition)
             return NULL;
         json_push(edits, addition);
+        json_object_del(unsettled, json_string_value(json_object_get(addition, "name")));
         if (json_is_true(json_object_get(addition, "stored")))
             json_push(summaries, kit_edit_summary(addition));
     }

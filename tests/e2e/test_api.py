@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import signal
 import sqlite3
 from urllib.parse import urlencode
 
@@ -14,6 +15,7 @@ from harness.api import (
 from harness.postern import SECRET
 from harness.waiting import wait_until
 from test_kits import allowing
+from test_org import allow, document, publisher, start_synced  # noqa: F401
 
 ROUTES_FILE = OPENAPI_FILE.parents[1] / "proxyd/api/routes.c"
 KIT = {"name": "k", "descriptor": allowing("a.test", header="X-Key")}
@@ -139,6 +141,30 @@ def test_every_route_gives_every_status_as_described(proxy):
             assert not schema.is_valid(answer | {"surplus": 1}) and not schema.is_valid({})
     assert seen == {(route, status) for route, operation in json_routes().items()
                     for status in operation["responses"] if status != "default"}
+
+
+@pytest.mark.full
+def test_replies_under_an_organisation_and_after_failures_are_as_described(
+    net, postern, publisher  # noqa: F811
+):
+    policy = {"name": "p", "profiles": ["lab"], "approval": True, "rules": [allow("gated.test")]}
+    content = document(1, allow("api.test"))
+    content["policies"].append(policy)
+    publisher.publish(content)
+    start_synced(postern)
+    api = Api(postern)
+    assert "inactive" in str(api.put("vm1", profile="lab", rules=[ALLOW])["warnings"])
+    rules = api.get("/v1/rules?include_inactive=true")["rules"]
+    assert {"reason", "profiles", "approval"} <= {key for rule in rules for key in rule}
+    assert api.get("/v1/check?target=gated.test&sandbox=vm1")["deny_kind"] == "approval"
+
+    net.https("api.test")
+    key = api.call("POST", "/v1/secrets", {"hosts": ["api.test"], "command": "false"})
+    assert postern.fetch("https://api.test/", fields={"X-Key": key["placeholder"]}).status == 502
+    postern.configure({"workers": "many"})
+    postern.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reload_failure" in api.get("/v1/status"), "the reload")
+    assert api.get("/v1/status")["source_failures"]
 
 
 @pytest.mark.full

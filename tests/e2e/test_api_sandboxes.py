@@ -111,6 +111,10 @@ def test_a_widening_needs_approval_and_lists_the_grants(proxy, api):
     assert api.put("vm1", kits=[kit(allowing("a.test")), kits[1]])["changed"]
     assert api.allows("vm1", "a.test") and not api.allows("vm1", "b.test")
 
+    plain, keyed = allowing("a.test"), allowing("a.test", header="X-Key")
+    for one, two, status in ((plain, keyed, 200), (keyed, plain, 200), (keyed, keyed, 409)):
+        api.put("vm1", status, kits=[kit(one, "one"), kit(two, "two")], approve=True)
+
 
 @pytest.mark.parametrize("method", ["PATCH", pytest.param("PUT", marks=pytest.mark.full)])
 def test_leaving_a_phase_closes_its_connections_and_gives_the_new_environment(

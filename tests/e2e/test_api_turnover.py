@@ -88,6 +88,10 @@ def turn_over(proxy, count):
     return uids
 
 
+def descriptors(proxy):
+    return len(list((proxy.process / "fd").iterdir()))
+
+
 def holdings(proxy, api):
     status = api.get("/v1/status")
     api.get("/v1/log")  # has the workers' rows stored
@@ -95,7 +99,6 @@ def holdings(proxy, api):
         metrics = client.get("/metrics", {"Host": "metrics.test"}).text
     return {
         "rows": {table: len(rows) for table, rows in stored(proxy).items()},
-        "descriptors": len(list((proxy.process / "fd").iterdir())),
         "files": {path for path in proxy.home.rglob("*") if path.parent.name != "audit"},
         "series": set(re.findall(r"^([^#\n].*) ", metrics, re.M)),
         "status": [status[key] for key in ("counts", "connections", "listeners")],
@@ -109,6 +112,9 @@ def uids_in_memory(proxy):
 
 
 def check_turnover(net, proxy, count):
+    def settle():
+        wait_until(lambda: not api.get("/v1/status")["connections"] and origin.idle, "quiet")
+
     origin = net.https("a.test")
     net.tcp("echo.test", 7)
     proxy.start()
@@ -116,19 +122,15 @@ def check_turnover(net, proxy, count):
     resident = api.put("resident", source=[RESIDENT], rules=[allow("echo.test")])["sandbox_uid"]
     open_tunnel(proxy, "echo.test", source=RESIDENT).close()
     turn_over(proxy, min(count, 100))  # so that caches are warm
-    wait_until(lambda: not api.get("/v1/status")["connections"] and origin.idle, "an idle daemon")
-    before, peak = holdings(proxy, api), proxy.peak_memory()
+    settle()
+    open_before, before, peak = descriptors(proxy), holdings(proxy, api), proxy.peak_memory()
     assert before["rows"]["sandboxes"] == 2 and before["rows"]["rules"] == 1
 
     uids = turn_over(proxy, count)
     assert len(set(uids)) == count and set(origin.values("X-Key")) == {SECRET}
-
-    def is_as_before():
-        now = holdings(proxy, api)
-        return now["descriptors"] <= before["descriptors"] and now
-
-    assert wait_until(is_as_before, "descriptors to close") | {"descriptors": 0} == (
-        before | {"descriptors": 0})
+    settle()
+    wait_until(lambda: descriptors(proxy) <= open_before, "descriptors to close")
+    assert holdings(proxy, api) == before
     return resident, uids, proxy.peak_memory() - peak
 
 
@@ -146,7 +148,6 @@ def test_a_thousand_sandboxes_leave_nothing_behind(net, postern):
     assert growth < 16 * MIB
     held = uids_in_memory(postern)
     assert resident[-12:] in held
-    print("growth", growth, "held", sum(uid[-12:] in held for uid in uids))
     assert sum(uid[-12:] in held for uid in uids) < len(uids) // 10
     postern.stop()
     postern.ctl("audit", "verify")
