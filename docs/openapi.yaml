@@ -299,6 +299,25 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         default: {$ref: "#/components/responses/Failure"}
 
+  /v1/events:
+    get:
+      operationId: streamEvents
+      summary: Approvals, decisions and changes as they happen. events.md says how to reconnect
+      parameters:
+        - name: type
+          in: query
+          explode: false
+          description: the types to keep; without it, all
+          schema: {type: array, minItems: 1, items: {enum: [approval, deny, allow, change]}}
+        - {name: sandbox, in: query, schema: {type: string}, description: "keeps its events, and the changes that name no sandbox"}
+      responses:
+        "200":
+          description: Server-sent events, until the connection closes. The schema is that of each one
+          content: {text/event-stream: {schema: {$ref: "#/components/schemas/Event"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Failure"}
+
   /v1/status:
     get:
       operationId: getStatus
@@ -869,6 +888,52 @@ components:
         rules: {type: array, items: {$ref: "#/components/schemas/Rule"}}
 
     # Status
+
+    Event:
+      description: the `event` line, and the JSON of the `data` line
+      type: object
+      required: [event, data]
+      oneOf:
+        - properties: {event: {const: approval}, data: {$ref: "#/components/schemas/Approval"}}
+        - properties: {event: {enum: [deny, allow]}, data: {$ref: "#/components/schemas/DecisionEvent"}}
+        - properties: {event: {const: change}, data: {$ref: "#/components/schemas/ChangeEvent"}}
+        - properties: {event: {const: ready}, data: {$ref: "#/components/schemas/ReadyEvent"}}
+        - properties: {event: {const: lost}, data: {$ref: "#/components/schemas/LostEvent"}}
+        - properties: {event: {const: end}, data: {type: object, additionalProperties: false}}
+
+    DecisionEvent:
+      description: an audit record, which audit.schema.json describes in full
+      type: object
+      required: [action_type, decision, timestamp]
+      properties:
+        action_type: {enum: [network_egress, http_request, dns_query]}
+        decision: {type: string}
+        timestamp: {$ref: "#/components/schemas/Time"}
+
+    ChangeEvent:
+      type: object
+      additionalProperties: false
+      required: [operation, revision, time]
+      properties:
+        operation: {type: string, examples: [rules.add]}
+        subject: {type: string, description: the id or name of what changed}
+        sandbox: {type: string}
+        revision: {$ref: "#/components/schemas/Count"}
+        time: {$ref: "#/components/schemas/Time"}
+
+    ReadyEvent:
+      type: object
+      additionalProperties: false
+      required: [revision]
+      properties:
+        revision: {$ref: "#/components/schemas/Count"}
+
+    LostEvent:
+      type: object
+      additionalProperties: false
+      required: [count]
+      properties:
+        count: {$ref: "#/components/schemas/Count", description: at most so many events were dropped}
 
     Status:
       type: object
