@@ -15,14 +15,20 @@ from pathlib import Path
 
 import pytest
 from harness.mmdb import write_mmdb
+from harness.namespace import clean_environment
 from harness.origin import HttpOrigin, reply
 from harness.pages import PAGES, Page
 from harness.postern import SANITIZER_REPORT, SECRET
 from harness.waiting import PATIENCE, wait_until
+from test_clients import basic, git_server
 from test_run import Account
 
 ORIGIN = "198.51.100.1"
-HOSTS = ["example.com", "api.example.com", "uploads.example.com", "example.org", "api.github.com"]
+GIT_USERS = {"github.com": "x-access-token", "git.example.com": "USER"}
+HOSTS = [
+    "example.com", "api.example.com", "uploads.example.com", "example.org", "api.github.com",
+    *GIT_USERS,
+]
 BY_DEFAULT = ["README.md", *(name for name in PAGES if name.startswith("docs/guide-"))]
 WITHOUT_DAEMON = ["docs/guide-developer.md"]
 # Here `sudo` works, to change the test's own network.
@@ -66,7 +72,7 @@ GIVEN = {
         mkdir -p guest/etc/postern
     """,
     "docs/credentials.md": f"""
-        echo {SECRET} | tee anthropic-key.txt key.txt
+        echo {SECRET} | tee anthropic-key.txt key.txt token.txt
     """,
     "docs/kits.md": f"echo {SECRET} > token.txt",
     "docs/learning.md": """
@@ -89,14 +95,18 @@ GIVEN = {
 }
 
 
-def answer(request, peer):
-    """A placeholder that came through unchanged gets 401."""
-    known = request.get("Authorization") in (None, f"Bearer {SECRET}")
-    return reply(b"hello\n", status=200 if known else 401)
-
-
 @pytest.fixture
-def origin(net):
+def origin(net, tmp_path):
+    """A placeholder that comes through unchanged gets 401."""
+    def answer(request, peer):
+        if user := GIT_USERS.get(request.get("Host")):
+            return git_server(tmp_path, environment, basic(user, SECRET))(request, peer)
+        known = request.get("Authorization") in (None, f"Bearer {SECRET}")
+        return reply(b"hello\n", status=200 if known else 401)
+
+    environment = clean_environment(tmp_path)
+    for path in ("OWNER/REPO", "PROJECT"):
+        subprocess.run(["git", "init", "-q", "--bare", tmp_path / path], check=True)
     subprocess.run(["ip", "address", "add", ORIGIN, "dev", "lo"], check=True)
     server = HttpOrigin(ORIGIN, 443, answer, net.ca.server_context(HOSTS))
     yield
@@ -116,6 +126,7 @@ def reader(name, public_programs, net, origin):
             "PATH": f"{public_programs}:{os.environ['PATH']}",
             "RESULTS": str(account.runtime),
             "USER": "root",
+            "GH_TOKEN": SECRET,  # for `gh auth token`
         }
         if name in AS_ROOT:
             account.prefix = READ_ONLY_ETC
