@@ -905,10 +905,6 @@ components:
       description: an audit record, which audit.schema.json describes in full
       type: object
       required: [action_type, decision, timestamp]
-      properties:
-        action_type: {enum: [network_egress, http_request, dns_query]}
-        decision: {type: string}
-        timestamp: {$ref: "#/components/schemas/Time"}
 
     ChangeEvent:
       type: object
