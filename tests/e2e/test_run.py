@@ -86,15 +86,6 @@ class Account(Postern):
         return [sandbox["name"] for sandbox in self.json("sandbox", "ls")["sandboxes"]]
 
 
-@pytest.fixture(scope="session")
-def public_programs(programs):
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        for name in ("proxyd", "policyctl"):
-            shutil.copy(programs / name, folder)
-        yield Path(folder)
-
-
 @pytest.fixture
 def idle(public_programs, net):
     with tempfile.TemporaryDirectory() as folder:
@@ -157,6 +148,21 @@ def test_it_ends_with_what_was_blocked_and_the_mend(user, serve, prelude, resour
     assert f"policyctl run --allow other.test --allow {resource} -- sh ...\n" in result.stderr
     assert "--sandbox" not in result.stdout and not origin.connections
     assert user.shell(prelude + "curl -s https://api.test/", "--allow", resource).stdout == "hello"
+
+
+@both_ways
+def test_the_closing_list_has_the_mend_for_a_guarded_address(net, user, prelude):
+    address = net.address_of("inside.test")
+    script = prelude + "curl -s https://inside.test/ || true"
+    summary = json.loads(user.shell(script, "--allow=inside.test", "--json").stderr)
+    assert [row["address"] for row in summary["blocked"]] == [address]
+    exempt = f"198.51.100.1/32,2001:db8::1/128,{address}"
+    assert summary["mends"] == [f"policyctl settings set guard.exempt {exempt}"]
+
+
+def test_a_url_to_allow_is_answered_with_the_command_that_takes_a_path(user):
+    message = user.shell("true", "--allow=https://api.test/v1", status=2).stderr
+    assert "write api.test." in message and "`policyctl allow network`" in message
 
 
 def test_a_given_sandbox_needs_no_token_and_is_not_widened(user, serve):
