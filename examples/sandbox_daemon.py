@@ -6,6 +6,7 @@ import contextlib
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -29,7 +30,8 @@ class Postern:
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.settimeout(45)  # three of the event stream's heartbeats
         connection.sock.connect(str(self.control_socket))
-        connection.request(method, path, body and json.dumps(body), {"Connection": "close"})
+        text = json.dumps(body) if body else None
+        connection.request(method, path, text, {"Connection": "close"})
         response = connection.getresponse()
         if response.status != 200:
             sys.exit(f"{method} {path}: {json.load(response)['error']['message']}")
@@ -50,6 +52,10 @@ def read_events(stream: http.client.HTTPResponse) -> Iterator[tuple[str, Json]]:
             yield name, json.loads(value)
 
 
+def ip(command: str, *wrapper: str) -> None:
+    subprocess.check_call([*wrapper, "ip", *command.split()])
+
+
 class Guest:
     """A network namespace at the far end of a veth pair. A real daemon would start a VM."""
 
@@ -62,13 +68,10 @@ class Guest:
         assert self.holder.stdout
         self.holder.stdout.readline()  # the namespace is there
         self.inside = ["nsenter", "--net", "--target", str(self.holder.pid)]
-        for side, command in [
-            ([], f"link add guest0 up type veth peer name eth0 netns {self.holder.pid}"),
-            ([], f"address add {GATEWAY}/30 dev guest0"),
-            (self.inside, f"address add {GUEST}/30 dev eth0"),
-            (self.inside, "link set eth0 up"),
-        ]:
-            subprocess.check_call([*side, "ip", *command.split()])
+        ip(f"link add guest0 up type veth peer name eth0 netns {self.holder.pid}")
+        ip(f"address add {GATEWAY}/30 dev guest0")
+        ip(f"address add {GUEST}/30 dev eth0", *self.inside)
+        ip("link set eth0 up", *self.inside)
 
     def fetch(self, url: str) -> None:
         status = subprocess.check_output(
@@ -81,17 +84,12 @@ class Guest:
         self.holder.communicate()
 
 
-def answer_approval(postern: Postern, stream: http.client.HTTPResponse, target: str) -> None:
-    """A real daemon would ask its user. This one allows `target`, and dismisses the others."""
-    for name, event in read_events(stream):
-        if name != "approval":
-            continue
-        option = "allow" if event["target"] == target else "dismiss"
-        print(f"event: {event['sandbox']} asks for {event['target']}; {option}")
-        postern.call("POST", f"/v1/approvals/{event['id']}", {"option": option})
-        if option == "allow":
-            return
-    sys.exit("the event stream has ended")
+def answer_approval(postern: Postern, events: Iterator[tuple[str, Json]]) -> None:
+    """Waits for the next one. A real daemon would ask its user."""
+    approval = next(data for name, data in events if name == "approval")
+    option = "allow" if approval["target"] == "docs.test:80" else "dismiss"
+    print(f"event: {approval['sandbox']} asks for {approval['target']}; {option}")
+    postern.call("POST", f"/v1/approvals/{approval['id']}", {"option": option})
 
 
 def live(postern: Postern, guest: Guest) -> None:
@@ -107,9 +105,10 @@ def live(postern: Postern, guest: Guest) -> None:
     guest.fetch("http://api.test/v1/items")
 
     with postern.open("GET", "/v1/events?type=approval&sandbox=vm1") as stream:
-        guest.fetch("http://packages.test/tool.tar")
-        guest.fetch("http://docs.test/")
-        answer_approval(postern, stream, "docs.test:80")
+        events = read_events(stream)
+        for url in "http://packages.test/tool.tar", "http://docs.test/":
+            guest.fetch(url)
+            answer_approval(postern, events)
     guest.fetch("http://docs.test/")
 
     postern.call("DELETE", "/v1/sandboxes/vm1")
@@ -120,6 +119,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("proxyd", nargs="?", default="proxyd", help="the program, if not on PATH")
     proxyd = parser.parse_args().proxyd
+    if not shutil.which(proxyd):
+        parser.error(f"cannot find {proxyd}; build it and give its path, such as build/bin/proxyd")
     with stage.appliance(proxyd, GATEWAY) as control, contextlib.closing(Guest()) as guest:
         live(Postern(control), guest)
 
