@@ -142,6 +142,18 @@ bool audit_chain_open(struct audit_chain *chain, const char *home, const char *f
            audit_key_read(&chain->key, path, true, err) && find_head(chain, folder, err);
 }
 
+bool audit_chain_resume(struct audit_chain *chain, const char *folder, struct error *err)
+{
+    struct audit_chain resumed = *chain;
+    resumed.branch = 0;
+    if (!find_head(&resumed, folder, err))
+        return false;
+    chain->head = resumed.head;
+    chain->marks = resumed.marks;
+    chain->branch = 0;
+    return true;
+}
+
 void audit_chain_close(struct audit_chain *chain)
 {
     audit_key_release(&chain->key);

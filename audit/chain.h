@@ -20,6 +20,10 @@ MUST_CHECK bool audit_chain_open(struct audit_chain *chain, const char *home, co
                                  struct error *err);
 void audit_chain_close(struct audit_chain *chain);
 
+/* Leaves a branch for the head of the main line. A failure changes nothing. */
+MUST_CHECK bool audit_chain_resume(struct audit_chain *chain, const char *folder,
+                                   struct error *err);
+
 /* Files must come in order: after a failure, the same one is next. */
 MUST_CHECK bool audit_chain_finish(struct audit_chain *chain, struct audit_file *file,
                                    struct slice identity, struct error *err);

@@ -61,6 +61,10 @@ MUST_CHECK bool audit_writer_end_branch(struct audit_writer *writer, struct seal
 MUST_CHECK bool audit_writer_join(struct audit_writer *writer, const struct seal_link *last,
                                   struct error *err);
 
+/* For the old daemon, once a new one that failed has closed its writer: takes up the main line
+ * where that one left it, and joins its own branch. */
+MUST_CHECK bool audit_writer_rejoin(struct audit_writer *writer, struct error *err);
+
 /* No other thread may still append. Takes NULL. */
 void audit_writer_close(struct audit_writer *writer);
 

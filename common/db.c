@@ -1,5 +1,6 @@
 #include "common/db.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -216,29 +217,73 @@ static bool prepare(sqlite3 *db, const char *const *migrations, size_t count, st
            (version == count || migrate(db, migrations, count, err));
 }
 
-sqlite3 *db_open(const char *path, const char *const *migrations, size_t count, struct error *err)
+/* SQLite refuses a longer path without saying why. It leaves room to name its side files. */
+static bool check_length(const char *path, struct error *err)
 {
-    /* SQLite refuses a longer path without saying why. It leaves room to name its side files. */
     const sqlite3_vfs *files = xcheck(sqlite3_vfs_find(NULL));
     size_t longest = (size_t)files->mxPathname - strlen("-journal");
-    if (strlen(path) > longest) {
-        error_set(err, ERROR_INVALID, "the store's path is over %zu bytes; give a shorter --home",
-                  longest);
+    return strlen(path) <= longest ||
+           FAIL_INVALID(err, "the store's path is over %zu bytes; give a shorter --home", longest);
+}
+
+/* The caller closes `*db` either way. */
+static bool open_handle(const char *path, int flags, sqlite3 **db, struct error *err)
+{
+    return sqlite3_open_v2(path, db, flags, NULL) == SQLITE_OK ||
+           FAIL(err, ERROR_INTERNAL, "cannot open the store %s: %s", path,
+                sqlite3_system_errno(*db) ? strerror(sqlite3_system_errno(*db))
+                                          : sqlite3_errmsg(*db));
+}
+
+sqlite3 *db_open(const char *path, const char *const *migrations, size_t count, struct error *err)
+{
+    if (!check_length(path, err))
         return NULL;
-    }
     /* SQLite would create it readable by all. Its side files copy this mode. */
     int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0)
         close(fd);
     sqlite3 *db = NULL;
-    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
-        error_set(err, ERROR_INTERNAL, "cannot open the store %s: %s", path,
-                  sqlite3_system_errno(db) ? strerror(sqlite3_system_errno(db))
-                                           : sqlite3_errmsg(db));
-    else if (prepare(db, migrations, count, err))
+    if (open_handle(path, SQLITE_OPEN_READWRITE, &db, err) && prepare(db, migrations, count, err))
         return db;
     db_abandon(db);
     return NULL;
+}
+
+static bool copy_store(sqlite3 *from, sqlite3 *to, struct error *err)
+{
+    sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
+    int result = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(to);
+    sqlite3_backup_finish(backup);
+    return result == SQLITE_DONE || FAIL(err, ERROR_INTERNAL, "cannot read the store %s: %s",
+                                         sqlite3_db_filename(from, "main"), sqlite3_errstr(result));
+}
+
+sqlite3 *db_preview(const char *path, const char *const *migrations, size_t count,
+                    struct error *err)
+{
+    sqlite3 *stored = NULL, *copy = NULL;
+    size_t version = 0;
+    bool ok = check_length(path, err);
+    if (ok && (access(path, F_OK) == 0 || errno != ENOENT))
+        ok = open_handle(path, SQLITE_OPEN_READONLY, &stored, err) &&
+             sqlite3_busy_timeout(stored, BUSY_TIMEOUT_MS) == SQLITE_OK &&
+             read_version(stored, count, &version, err);
+    if (ok && version == count)
+        return stored;
+    ok = ok && open_handle(":memory:", SQLITE_OPEN_READWRITE, &copy, err) &&
+         (!version || copy_store(stored, copy, err)) && prepare(copy, migrations, count, err);
+    db_close(stored);
+    if (ok)
+        return copy;
+    db_close(copy);
+    return NULL;
+}
+
+bool db_check_version(sqlite3 *db, size_t count, struct error *err)
+{
+    size_t version = 0;
+    return read_version(db, count, &version, err);
 }
 
 void db_abandon(sqlite3 *db)

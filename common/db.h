@@ -13,6 +13,14 @@ MUST_CHECK sqlite3 *db_open(const char *path, const char *const *migrations, siz
                             struct error *err);
 void db_close(sqlite3 *db);
 
+/* The store as db_open would leave it, for reading. It is never written: one that is missing or
+ * lacks migrations is made up in memory. */
+MUST_CHECK sqlite3 *db_preview(const char *path, const char *const *migrations, size_t count,
+                               struct error *err);
+
+/* Fails if a newer release has migrated the store since it was opened. */
+MUST_CHECK bool db_check_version(sqlite3 *db, size_t count, struct error *err);
+
 /* Closes a store that was refused, without folding its log into it. */
 void db_abandon(sqlite3 *db);
 

@@ -936,7 +936,7 @@ components:
       additionalProperties: false
       required: [running, pid, version, home, config_file, preset, revision, governance, counts, ca, audit, listeners,
         metrics_listeners, workers, connections, connection_limit, draining, uptime_seconds, counters, confinement,
-        helper_running, source_failures]
+        helper_running, source_failures, predecessors]
       properties:
         running: {type: boolean}
         pid: {type: integer}
@@ -966,6 +966,16 @@ components:
         counters: {type: object, additionalProperties: {$ref: "#/components/schemas/Count"}}
         confinement: {type: object, additionalProperties: {type: boolean}, description: whether each measure is in force}
         helper_running: {type: boolean}
+        predecessors:
+          description: the daemons that this one has taken over from, while they drain
+          type: array
+          items:
+            type: object
+            additionalProperties: false
+            required: [pid, version]
+            properties:
+              pid: {type: integer}
+              version: {type: string}
         source_failures: {type: array, items: {$ref: "#/components/schemas/SourceFailure"}, description: the secrets whose last fetch failed}
         reload_failure:
           description: after a reload that failed, until the settings next load

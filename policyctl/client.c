@@ -66,6 +66,8 @@ static bool try_owner(struct attempt *attempt, struct error *err)
     enum remote_outcome outcome =
         remote_call(fd, attempt->operation, attempt->request, &attempt->answer, err);
     close(fd);
+    if (outcome == REMOTE_FAILED && err->code == ERROR_HOME_TAKEN)
+        return true; /* a takeover came first */
     /* Questions change nothing, so a batch outlives a daemon that stops halfway through one. */
     return outcome == REMOTE_UNREAD || (outcome == REMOTE_LOST && attempt->checker);
 }

@@ -49,6 +49,17 @@ static void add_source_failures(struct grid *grid, const json_t *status)
     }
 }
 
+static void add_predecessors(struct grid *grid, const json_t *status)
+{
+    const json_t *all = json_object_get(status, "predecessors");
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        const json_t *one = json_array_get(all, i);
+        AUTO_FREE char *text = xformat("proxyd %s (pid %lld), still draining",
+                                       answer_text(one, "version"), answer_number(one, "pid"));
+        grid_add_field(grid, "Took over from", text);
+    }
+}
+
 static void add_audit_room(struct grid *grid, const json_t *audit)
 {
     AUTO_BUF struct buf room = {0};
@@ -88,6 +99,7 @@ static void render_status(const struct invocation *call, const json_t *answer)
     struct grid grid = {.columns = 2, .wrap = true};
     grid_add_field(&grid, "Daemon", buf_string(&daemon));
     answer_add_field(&grid, "Version", answer, "version");
+    add_predecessors(&grid, answer);
     answer_add_field(&grid, "Listeners", answer, "listeners");
     answer_add_field(&grid, "Workers", answer, "workers");
     answer_add_field(&grid, "Connections", answer, "connections");

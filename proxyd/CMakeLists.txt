@@ -2,7 +2,7 @@
 add_subdirectory(http)
 add_subdirectory(control)
 
-postern_module(postern_proxyd FOLDERS privilege helper net egress ingress dns metrics api
+postern_module(postern_proxyd FOLDERS privilege helper net egress ingress dns metrics takeover api
   USES postern_http postern_control PkgConfig::cares PkgConfig::seccomp OpenSSL::SSL ${EV_LIBRARY})
 
 # Distributions added these to old versions, so the version does not tell.

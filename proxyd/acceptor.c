@@ -106,6 +106,7 @@ void acceptor_start(struct worker *worker, void *argument)
 {
     struct listener *listener = argument;
     listener->worker = worker;
+    listener->paused = false;
     deadline_init(&listener->backoff, &worker->loop, on_backoff);
     ev_io_init(&listener->watcher, on_readable, listener->fd, EV_READ);
     ev_io_start(worker->loop.ev, &listener->watcher);
@@ -117,8 +118,16 @@ void acceptor_stop(struct worker *worker, void *argument)
     bool datagrams = listener->gate.kind == LISTEN_DNS_UDP;
     if (datagrams)
         dns_service_forget_socket(&worker->dns, listener->fd);
-    for (int i = 0; !datagrams && i < ACCEPTS_AT_STOP && accept_one(listener); i++)
+    for (int i = 0; !datagrams && !listener->paused && i < ACCEPTS_AT_STOP && accept_one(listener);
+         i++)
         continue;
+    acceptor_pause(worker, listener);
+}
+
+void acceptor_pause(struct worker *worker, void *argument)
+{
+    struct listener *listener = argument;
+    listener->paused = true;
     ev_io_stop(worker->loop.ev, &listener->watcher);
     deadline_stop(&listener->backoff);
 }

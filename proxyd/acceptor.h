@@ -8,3 +8,6 @@
  * that wait. */
 void acceptor_start(struct worker *worker, void *argument);
 void acceptor_stop(struct worker *worker, void *argument);
+
+/* Likewise. It leaves them waiting, for another daemon, until the next acceptor_start. */
+void acceptor_pause(struct worker *worker, void *argument);

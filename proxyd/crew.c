@@ -4,42 +4,17 @@
 
 #include "common/alloc.h"
 #include "common/log.h"
-#include "proxyd/acceptor.h"
 #include "proxyd/control/login_keeper.h"
+#include "proxyd/crew_private.h"
 #include "proxyd/expirer.h"
 #include "proxyd/helper/helper.h"
 #include "proxyd/ingress/ledger.h"
 #include "proxyd/ingress/pending.h"
 #include "proxyd/ingress/tally.h"
-#include "proxyd/loan.h"
 #include "proxyd/metrics/server.h"
 #include "proxyd/privilege/privilege.h"
 
-struct crew {
-    struct control *control;
-    struct helper *helper;
-    struct quotas quotas;
-    struct ledger *ledger;
-    struct names *names;
-    struct login_keeper *login_keeper;
-    struct expirer *expirer; /* set under the lock */
-    struct metrics *metrics; /* likewise, once listen.metrics has been on */
-    int64_t started;
-
-    struct worker **workers; /* ends with NULL; fixed once they run */
-    size_t worker_count;
-
-    pthread_mutex_t lock; /* held from prepare to commit or abandon */
-    struct deployment *current, *prepared;
-    struct list loans;
-    size_t next_acceptor;
-    bool draining;
-
-    pthread_mutex_t collecting; /* so that `log` sees counts that a tick is still storing */
-    int64_t quiet_until;        /* a full disk fails every tick, and the log need not say so */
-};
-
-static void call_all(struct crew *crew, void (*run)(struct worker *, void *), void *argument)
+void crew_call_all(struct crew *crew, void (*run)(struct worker *, void *), void *argument)
 {
     for (size_t i = 0; i < crew->worker_count; i++)
         worker_call(crew->workers[i], run, argument);
@@ -65,10 +40,12 @@ static bool prepare_locked(struct crew *crew, struct generation *next, struct er
 {
     if (!crew->workers && !start_workers(crew, next->settings->workers, err))
         return false;
-    if (next->settings->listen_metrics.count && !crew->metrics &&
+    if (next->settings->listen_metrics.count && !crew->draining && !crew->metrics &&
         !(crew->metrics = metrics_start(crew->control, crew->workers, err)))
         return false;
-    const struct deployment_plan plan = {next, crew->current, crew->worker_count, !crew->draining};
+    const struct deployment *sockets = crew->current ? crew->current : crew->inherited;
+    const struct deployment_plan plan = {next, crew->current, crew->yielded ? NULL : sockets,
+                                         crew->worker_count, !crew->draining};
     crew->prepared = deployment_new(&plan, err);
     return crew->prepared != NULL;
 }
@@ -83,86 +60,21 @@ static bool prepare(void *context, struct generation *next, struct error *err)
     return false;
 }
 
-static void log_listener(const char *verb, const struct listener *listener)
-{
-    char text[ENDPOINT_TEXT_SIZE];
-    static const char *const purposes[] = {[LISTEN_PROXY] = "",
-                                           [LISTEN_TRANSPARENT] = " for redirected TCP",
-                                           [LISTEN_DNS_UDP] = " for DNS over UDP",
-                                           [LISTEN_DNS_TCP] = " for DNS over TCP",
-                                           [LISTEN_METRICS] = " for metrics and health"};
-    log_info("%s%s on %s%s%s", verb, purposes[listener->gate.kind],
-             endpoint_format(&listener->endpoint, text),
-             listener->gate.owner[0] ? " for sandbox " : "", listener->gate.owner);
-}
-
-/* Those that no other deployment shares. */
-static void stop_listeners(struct crew *crew, const struct deployment *deployment)
-{
-    for (size_t i = 0; deployment && i < deployment->listener_count; i++) {
-        struct listener *listener = deployment->listeners[i];
-        if (listener->deployments > 1)
-            continue;
-        if (listener->gate.kind == LISTEN_METRICS)
-            metrics_unlisten(crew->metrics, listener);
-        else
-            worker_call(listener->worker, acceptor_stop, listener);
-        log_listener("no longer listening", listener);
-    }
-}
-
-static void start_listener(struct crew *crew, struct listener *listener)
-{
-    worker_call(crew->workers[crew->next_acceptor++ % crew->worker_count], acceptor_start,
-                listener);
-}
-
-static void start_listeners(struct crew *crew, const struct deployment *deployment)
-{
-    for (size_t i = 0; i < deployment->listener_count; i++) {
-        struct listener *listener = deployment->listeners[i];
-        if (listener->gate.kind == LISTEN_METRICS) {
-            if (metrics_listen(crew->metrics, listener))
-                log_listener("listening", listener);
-        } else if (!listener->worker) {
-            start_listener(crew, listener);
-            log_listener("listening", listener);
-        }
-    }
-}
-
-static void end_loan(struct loan *loan)
-{
-    for (size_t i = 0; link_is_listed(&loan->link) && i < loan->count; i++)
-        worker_call(loan->listeners[i].worker, acceptor_stop, &loan->listeners[i]);
-    link_remove(&loan->link);
-    loan_close(loan);
-}
-
-static void review_loans(struct crew *crew, const struct generation *next)
-{
-    LIST_EACH (link, &crew->loans) {
-        struct loan *loan = CONTAINER_OF(link, struct loan, link);
-        if (crew->draining || !loan_is_valid(loan, next))
-            end_loan(loan);
-    }
-}
-
 static void commit(void *context)
 {
     struct crew *crew = context;
-    stop_listeners(crew, crew->current);
-    review_loans(crew, crew->prepared->generation);
+    crew_stop_listeners(crew, crew->current);
+    crew_review_loans(crew, crew->prepared->generation);
     ledger_configure(crew->ledger, crew->prepared->generation->settings,
                      crew->prepared->generation->revision);
-    call_all(crew, worker_deploy, crew->prepared);
+    crew_call_all(crew, worker_deploy, crew->prepared);
     names_review(crew->names, crew->prepared->generation->sandboxes);
     if (crew->expirer)
         expirer_wake(crew->expirer);
     deployment_free(crew->current);
     crew->current = crew->prepared;
     crew->prepared = NULL;
-    start_listeners(crew, crew->current);
+    crew_start_listeners(crew, crew->current);
     pthread_mutex_unlock(&crew->lock);
 }
 
@@ -185,7 +97,7 @@ static json_t *describe_counters(struct crew *crew)
     static const char *const names[] = {COUNTERS(COUNTER_NAME)};
     uint64_t sums[COUNTER_COUNT] = {0};
     json_t *counters = json_object();
-    call_all(crew, add_counters, sums);
+    crew_call_all(crew, add_counters, sums);
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         json_object_set_new(counters, names[i], json_integer((json_int_t)sums[i]));
     return counters;
@@ -248,7 +160,7 @@ static void collect_log(void *context)
     struct collection collection = {0};
     struct error err;
     pthread_mutex_lock(&crew->collecting);
-    call_all(crew, collect_from, &collection);
+    crew_call_all(crew, collect_from, &collection);
     if (!pending_store(&collection.approvals, crew->control, &err))
         warn_of_loss(crew, "pending approvals", &err);
     if (!tally_store(&collection.rows, crew->control, &err))
@@ -264,9 +176,12 @@ static bool start_expirer(struct crew *crew, struct error *err)
     return crew->expirer != NULL;
 }
 
-struct crew *crew_start(struct control *control, struct helper *helper, struct error *err)
+struct crew *crew_start(struct control *control, struct helper *helper,
+                        const struct deployment *inherited, struct error *err)
 {
     struct crew *crew = xcalloc(1, sizeof *crew);
+    crew->inherited = inherited;
+    crew->waiting = inherited != NULL;
     crew->control = control;
     crew->helper = helper;
     crew->names = names_new();
@@ -284,44 +199,44 @@ struct crew *crew_start(struct control *control, struct helper *helper, struct e
     return NULL;
 }
 
-int64_t crew_drain(struct crew *crew)
+/* Drops the lock. The same generation with fewer listeners needs nothing new, so it cannot fail. */
+static void stop_listening(struct crew *crew)
 {
     struct error err;
-    pthread_mutex_lock(&crew->lock);
-    int64_t allowed = crew->current->generation->settings->timeouts_drain;
     crew->draining = true;
-    /* The same generation, with no guests' listener. That needs nothing new, so it cannot fail. */
     INVARIANT(prepare_locked(crew, crew->current->generation, &err));
     commit(crew);
-    call_all(crew, worker_drain, NULL);
+}
+
+int64_t crew_drain(struct crew *crew)
+{
+    pthread_mutex_lock(&crew->lock);
+    int64_t allowed = crew->current->generation->settings->timeouts_drain;
+    stop_listening(crew);
+    crew_call_all(crew, worker_drain, NULL);
     return allowed;
 }
 
-static bool borrow_locked(struct crew *crew, struct loan *loan, struct error *err)
-{
-    if (crew->draining)
-        return FAIL(err, ERROR_UNAVAILABLE, "proxyd is stopping; try again");
-    if (!loan_is_valid(loan, crew->current->generation))
-        return FAIL(err, ERROR_NOT_FOUND, "sandbox '%s' has just been removed", loan->sandbox);
-    for (size_t i = 0; i < loan->count; i++)
-        start_listener(crew, &loan->listeners[i]);
-    list_append(&crew->loans, &loan->link);
-    return true;
-}
-
-bool crew_borrow(struct crew *crew, struct loan *loan, struct error *err)
+void crew_yield(struct crew *crew)
 {
     pthread_mutex_lock(&crew->lock);
-    bool ok = borrow_locked(crew, loan, err);
-    pthread_mutex_unlock(&crew->lock);
-    return ok;
+    crew->yielded = true;
+    stop_listening(crew);
 }
 
-void crew_recall(struct crew *crew, struct loan *loan)
+const struct deployment *crew_deployment(const struct crew *crew)
 {
-    pthread_mutex_lock(&crew->lock);
-    end_loan(loan);
-    pthread_mutex_unlock(&crew->lock);
+    return crew->current;
+}
+
+struct names *crew_names(const struct crew *crew)
+{
+    return crew->names;
+}
+
+struct login_keeper *crew_login_keeper(const struct crew *crew)
+{
+    return crew->login_keeper;
 }
 
 size_t crew_connections(struct crew *crew)
@@ -340,9 +255,9 @@ void crew_stop(struct crew *crew)
     login_keeper_stop(crew->login_keeper);
     if (crew->expirer)
         expirer_stop(crew->expirer);
-    stop_listeners(crew, crew->current);
+    crew_stop_listeners(crew, crew->current);
     metrics_stop(crew->metrics);
-    call_all(crew, worker_close, NULL);
+    crew_call_all(crew, worker_close, NULL);
     collect_log(crew);
     for (size_t i = 0; i < crew->worker_count; i++)
         worker_stop(crew->workers[i]);

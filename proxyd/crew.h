@@ -4,12 +4,26 @@
 #include "proxyd/control/control.h"
 
 struct crew;
+struct deployment;
 struct helper;
 struct loan;
+struct login_keeper;
+struct names;
 
-/* Starts the workers and puts the current generation in force. */
+/* Starts the workers and puts the current generation in force. With `inherited`, it shares those
+ * listeners, and accepts nothing until crew_resume. */
 MUST_CHECK struct crew *crew_start(struct control *control, struct helper *helper,
-                                   struct error *err);
+                                   const struct deployment *inherited, struct error *err);
+
+/* These four are for a takeover, and their caller has control_hold. A pause leaves new connections
+ * and queries in the kernel's queues. crew_yield then leaves the listeners to the other daemon. */
+const struct deployment *crew_deployment(const struct crew *crew);
+void crew_pause(struct crew *crew);
+void crew_resume(struct crew *crew);
+void crew_yield(struct crew *crew);
+
+struct names *crew_names(const struct crew *crew);
+struct login_keeper *crew_login_keeper(const struct crew *crew);
 
 /* Stops listening, and lets what is under way finish. Changes still reach what is open. Returns
  * how long the settings allow for that. */

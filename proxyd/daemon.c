@@ -15,16 +15,32 @@
 #include "proxyd/api/server.h"
 #include "proxyd/control/op_secrets.h"
 #include "proxyd/control/org_watch.h"
+#include "proxyd/control/tenure.h"
 #include "proxyd/crew.h"
 #include "proxyd/deployment.h"
 #include "proxyd/helper/brokerage.h"
 #include "proxyd/helper/helper.h"
 #include "proxyd/notify.h"
 #include "proxyd/privilege/privilege.h"
+#include "proxyd/takeover/handover.h"
+#include "proxyd/takeover/heir.h"
 
 #define TICK (2 * SECOND)
 #define LINGER (3 * SECOND)
 #define DRAIN_TICK (10 * MILLISECOND)
+#define SETTLE SECOND /* for a connection just accepted to begin, before it is asked to end */
+
+/* In the order in which the parts start. One that has not is NULL. */
+struct daemon {
+    sigset_t signals;
+    struct helper *helper;
+    struct heir *heir; /* while it takes over */
+    struct estate estate;
+    struct handover *handover;
+    struct api *api;
+    struct org_watch *watch;
+    struct follower *follower; /* once it has been taken over */
+};
 
 static void prepare_process(sigset_t *signals)
 {
@@ -44,24 +60,30 @@ static void prepare_process(sigset_t *signals)
     sigaddset(signals, SIGHUP);
     sigaddset(signals, SIGINT);
     sigaddset(signals, SIGTERM);
+    sigaddset(signals, HANDOVER_SIGNAL);
     pthread_sigmask(SIG_BLOCK, signals, NULL);
 }
 
-/* True if it has been told to stop. */
-static bool await_signal(struct control *control, const sigset_t *signals, int64_t wait)
+static void reload(struct control *control)
 {
-    const struct timespec timeout = {wait / SECOND, wait % SECOND * 1000};
-    int received = sigtimedwait(signals, NULL, &timeout);
     struct error err;
-    if (received != SIGHUP)
-        return received > 0;
     notify_reloading();
     if (control_reload(control, &err))
         log_info("reloaded");
     else
         log_error("the reload failed, and nothing has changed: %s", err.message);
-    notify_ready();
-    return false;
+    if (!control_has_yielded(control))
+        notify_ready();
+}
+
+/* True if it has been told to stop. */
+static bool await_signal(struct daemon *self, int64_t wait)
+{
+    const struct timespec timeout = {wait / SECOND, wait % SECOND * 1000};
+    int received = sigtimedwait(&self->signals, NULL, &timeout);
+    if (received == SIGHUP && !control_has_yielded(self->estate.control))
+        reload(self->estate.control);
+    return received == SIGINT || received == SIGTERM;
 }
 
 /* The count goes on record, since nobody could ask for a counter after it. */
@@ -75,37 +97,70 @@ static void record_drain_timeout(struct control *control, size_t connections)
     generation_unref(current);
 }
 
-static void drain(struct control *control, struct crew *crew, const sigset_t *signals)
+/* Until nothing is open, here or in a predecessor, or `until`. False if it must end sooner. */
+static bool await_quiet(struct daemon *self, int64_t until)
 {
-    int64_t allowed = crew_drain(crew);
-    int64_t until = clock_monotonic() + allowed;
-    if (crew_connections(crew))
-        log_info("draining %zu connections; signal again to stop at once", crew_connections(crew));
-    while (crew_connections(crew) && clock_monotonic() < until &&
-           !await_signal(control, signals, DRAIN_TICK))
-        continue;
-    size_t left = crew_connections(crew);
-    bool overdue = clock_monotonic() >= until;
-    if (left)
-        log_warning("closing %zu connections that were still open at %s", left,
-                    overdue ? "timeouts.drain" : "the second signal");
-    if (left && overdue)
-        record_drain_timeout(control, left);
+    const struct estate *estate = &self->estate;
+    while ((crew_connections(estate->crew) || predecessors_count(estate->predecessors)) &&
+           clock_monotonic() < until) {
+        if (await_signal(self, DRAIN_TICK) ||
+            (self->follower && follower_is_cut_off(self->follower)))
+            return false;
+        predecessors_reap(estate->predecessors);
+    }
+    return true;
 }
 
-/* With `needed_by`, it serves only for as long as there are leases. */
-static void serve(struct control *control, struct crew *crew, struct leases *needed_by,
-                  const sigset_t *signals)
+static void drain(struct daemon *self)
 {
-    log_info("ready, with its home in %s", control_home(control));
+    struct crew *crew = self->estate.crew;
+    bool patient = !self->follower || await_quiet(self, clock_monotonic() + SETTLE);
+    int64_t allowed = crew_drain(crew);
+    if (patient && crew_connections(crew))
+        log_info("draining %zu connections; signal again to stop at once", crew_connections(crew));
+    patient = patient && await_quiet(self, clock_monotonic() + allowed);
+    size_t left = crew_connections(crew);
+    bool cut_off = self->follower && follower_is_cut_off(self->follower);
+    if (left)
+        log_warning("closing %zu connections that were still open at %s", left,
+                    patient   ? "timeouts.drain"
+                    : cut_off ? "the break with the newer proxyd"
+                              : "the second signal");
+    if (left && patient)
+        record_drain_timeout(self->estate.control, left);
+}
+
+static void stop_managing(struct daemon *self)
+{
+    org_watch_stop(self->watch);
+    api_stop(self->api);
+    self->watch = NULL;
+    self->api = NULL;
+}
+
+/* A transient daemon serves only for as long as there are leases. */
+static bool serve(struct daemon *self, bool transient, struct error *err)
+{
+    const struct estate *estate = &self->estate;
+    api_open(self->api);
+    log_info("ready, with its home in %s", control_home(estate->control));
     notify_ready();
-    while (!await_signal(control, signals, TICK) &&
-           !(needed_by && leases_retire(needed_by, LINGER))) {
-        crew_tick(crew);
-        control_switch_ca(control);
+    while (!await_signal(self, TICK) && !handover_ends_service(self->handover) &&
+           !(transient && leases_retire(estate->leases, LINGER))) {
+        crew_tick(estate->crew);
+        control_switch_ca(estate->control);
+        predecessors_reap(estate->predecessors);
     }
-    notify_stopping(); /* after a takeover it must be notify_close: see notify.h */
-    drain(control, crew, signals);
+    if (!handover_close(self->handover, &self->follower, err))
+        return false;
+    if (self->follower) {
+        notify_close();
+        stop_managing(self);
+    } else {
+        notify_stopping();
+    }
+    drain(self);
+    return true;
 }
 
 static struct helper *start_helper(const char *home, const char *config_file, bool runs_programs,
@@ -134,51 +189,93 @@ static bool confine(struct helper *helper, const char *home, struct error *err)
     return privilege_drop(home, err);
 }
 
+static struct control *open_home(struct daemon *self, const char *home,
+                                 const struct control_options *options, bool takeover,
+                                 struct error *err)
+{
+    if (takeover && (self->heir = heir_apply(home, options, err)))
+        return heir_open_home(self->heir, options, err);
+    return !takeover || err->code == ERROR_NOT_FOUND ? control_open(options, err) : NULL;
+}
+
+static bool start_parts(struct daemon *self, struct error *err)
+{
+    struct estate *estate = &self->estate;
+    struct control *control = estate->control;
+    struct heir *heir = self->heir;
+    estate->predecessors = predecessors_new(control);
+    estate->crew = crew_start(control, self->helper, heir ? heir_sockets(heir) : NULL, err);
+    if (!estate->crew || !(estate->leases = leases_start(control, estate->crew, err)))
+        return false;
+    if (!heir)
+        leases_remove_leftovers(control);
+    estate->control_socket =
+        heir ? heir_take_control_socket(heir) : home_listen(control_home(control), err);
+    if (estate->control_socket < 0)
+        return false;
+    self->handover = handover_new(estate);
+    self->api = api_start(control, estate->leases, self->handover, estate->control_socket, err);
+    return self->api && (self->watch = org_watch_start(control, err));
+}
+
+static bool start(struct daemon *self, const struct control_options *options,
+                  const struct daemon_options *own, struct error *err)
+{
+    AUTO_FREE char *home = home_prepare(options->home, err);
+    self->helper = home ? start_helper(home, options->config_file, !own->no_commands, err) : NULL;
+    if (!self->helper || !confine(self->helper, home, err))
+        return false;
+    self->estate.control = open_home(self, home, options, own->takeover, err);
+    if (!self->estate.control || !start_parts(self, err) ||
+        (self->heir && !heir_succeed(self->heir, &self->estate, err))) {
+        if (self->heir)
+            heir_withdraw(&self->estate);
+        return own->takeover ? FAIL_PREFIX(err, "cannot take over") : false;
+    }
+    heir_free(self->heir);
+    self->heir = NULL;
+    return true;
+}
+
+static void stop(struct daemon *self)
+{
+    const struct estate *estate = &self->estate;
+    stop_managing(self);
+    handover_free(self->handover);
+    leases_stop(estate->leases);
+    if (self->follower)
+        follower_stop(self->follower);
+    if (estate->crew)
+        crew_stop(estate->crew);
+    predecessors_end(estate->predecessors);
+    if (self->follower)
+        follower_end(self->follower);
+    control_close(estate->control);
+    heir_free(self->heir);
+    broker_set(NULL);
+    helper_stop(self->helper);
+}
+
 bool daemon_run(const struct control_options *options, const struct daemon_options *own,
                 struct error *err)
 {
-    sigset_t signals;
-    prepare_process(&signals);
+    struct daemon self = {0};
+    prepare_process(&self.signals);
     notify_open();
     if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS)
         return FAIL(err, ERROR_INTERNAL, "cannot initialise c-ares");
     if (own->no_commands)
         secrets_forgo_commands();
-    AUTO_FREE char *home = home_prepare(options->home, err);
-    struct helper *helper =
-        home ? start_helper(home, options->config_file, !own->no_commands, err) : NULL;
-    struct control *control =
-        helper && confine(helper, home, err) ? control_open(options, err) : NULL;
-    struct crew *crew = control ? crew_start(control, helper, err) : NULL;
-    struct leases *leases = crew ? leases_start(control, crew, err) : NULL;
-    struct api *api = leases ? api_start(control, leases, err) : NULL;
-    struct org_watch *watch = api ? org_watch_start(control, err) : NULL;
-    bool started = watch != NULL;
-    if (started)
-        serve(control, crew, own->transient ? leases : NULL, &signals);
-    org_watch_stop(watch);
-    if (api)
-        api_stop(api);
-    leases_stop(leases);
-    if (crew)
-        crew_stop(crew);
-    if (control)
-        control_close(control);
-    broker_set(NULL);
-    helper_stop(helper);
+    bool ok = start(&self, options, own, err) && serve(&self, own->transient, err);
+    stop(&self);
     ares_library_cleanup();
-    return started;
+    return ok;
 }
 
 bool daemon_check(const struct control_options *options, struct error *err)
 {
-    struct deployment_plan plan = {.generation = control_preview(options, err)};
-    if (!plan.generation)
-        return false;
-    plan.workers = plan.generation->settings->workers;
-    struct deployment *deployment = deployment_new(&plan, err);
+    struct deployment *deployment = deployment_rehearse(options, NULL, err);
     bool ok = deployment != NULL;
     deployment_free(deployment);
-    generation_unref(plan.generation);
     return ok;
 }

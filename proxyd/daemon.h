@@ -4,6 +4,7 @@
 #include "proxyd/control/control.h"
 
 struct daemon_options {
+    bool takeover;    /* from the daemon that holds the home, if one does */
     bool transient;   /* it also stops once it has had no lease for a few seconds */
     bool no_commands; /* its helper process runs no program */
 };
@@ -12,5 +13,5 @@ struct daemon_options {
 MUST_CHECK bool daemon_run(const struct control_options *options, const struct daemon_options *own,
                            struct error *err);
 
-/* Does all that starting does but take the home and listen. */
+/* Does all that starting does but take the home, write to the store and listen. */
 MUST_CHECK bool daemon_check(const struct control_options *options, struct error *err);

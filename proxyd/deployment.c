@@ -170,14 +170,34 @@ struct deployment *deployment_new(const struct deployment_plan *plan, struct err
     if (!make_contexts(self, plan->previous, err) || !read_hosts(self, plan->previous, err) ||
         !route_check_parent(&self->generation->settings->upstream_proxy, self->generation->snapshot,
                             err) ||
-        (plan->listen && !open_listeners(self, plan->previous, err))) {
+        (plan->listen && !open_listeners(self, plan->sockets, err))) {
         deployment_free(self);
         return NULL;
     }
     if (!plan->listen)
-        keep_metrics_listeners(self, plan->previous);
+        keep_metrics_listeners(self, plan->sockets);
     self->limits = limits_of(self->generation->settings, plan->workers, self->listener_count);
     return self;
+}
+
+struct deployment *deployment_rehearse(const struct control_options *options,
+                                       const struct deployment *sockets, struct error *err)
+{
+    struct deployment_plan plan = {
+        .generation = control_preview(options, err), .sockets = sockets, .listen = sockets != NULL};
+    if (!plan.generation)
+        return NULL;
+    plan.workers = plan.generation->settings->workers;
+    struct deployment *deployment = deployment_new(&plan, err);
+    generation_unref(plan.generation);
+    return deployment;
+}
+
+void deployment_adopt(struct deployment *deployment, const struct endpoint *endpoint,
+                      const struct gate *gate, int fd)
+{
+    add_listener(deployment, NULL, endpoint, gate);
+    deployment->listeners[deployment->listener_count - 1]->fd = fd;
 }
 
 void deployment_free(struct deployment *deployment)

@@ -9,6 +9,7 @@ const struct daemon_flag daemon_flags[] = {
     {"set", 's', "KEY=VALUE", "Override a setting; may repeat. 'policyctl settings' lists them"},
     {"policy", 'p', "PRESET", "allow-all, balanced or deny-all, if no preset has been chosen yet"},
     {"check", 'k', NULL, "Validate the settings and the store, and exit"},
+    {"takeover", 'T', NULL, "Replace the home's running proxyd, and refuse no connection"},
     {"transient", 't', NULL, "Exit once no 'policyctl run' has needed it for a few seconds"},
     {"no-commands", 'n', NULL, "Run no secret's command or vault tool, whatever is asked later"},
     {"version", 'v', NULL, "Print the version"},

@@ -32,6 +32,9 @@ struct leases {
     int stop;
     pthread_t watcher;
 
+    pthread_rwlock_t activity; /* shared while a lease begins or ends; taken first */
+    bool yielded;              /* under `activity` */
+
     pthread_mutex_t lock;
     struct list all;
     size_t count;
@@ -48,7 +51,7 @@ static void remove_sandbox(struct control *control, const char *name, uid_t call
         log_warning("the temporary sandbox %s stays until the next start: %s", name, err.message);
 }
 
-static void remove_leftovers(struct control *control)
+void leases_remove_leftovers(struct control *control)
 {
     struct generation *generation = control_current(control);
     for (size_t i = 0; i < sandbox_count(generation->sandboxes); i++) {
@@ -92,7 +95,7 @@ static bool has_own_sandbox(struct control *control, const struct lease *lease)
 static void lease_end(struct leases *leases, struct lease *lease)
 {
     crew_recall(leases->crew, &lease->loan);
-    if (has_own_sandbox(leases->control, lease))
+    if (!leases->yielded && has_own_sandbox(leases->control, lease))
         remove_sandbox(leases->control, lease->loan.sandbox, lease->caller);
     if (lease->connection >= 0) {
         /* Closing would not do this while the API still has its copy. */
@@ -116,7 +119,10 @@ static void *watch(void *argument)
             continue;
         if (!event.data.ptr)
             return NULL;
-        lease_end(leases, event.data.ptr);
+        pthread_rwlock_rdlock(&leases->activity);
+        if (!leases->yielded) /* or it is gone already */
+            lease_end(leases, event.data.ptr);
+        pthread_rwlock_unlock(&leases->activity);
     }
 }
 
@@ -151,11 +157,76 @@ static json_t *establish(struct leases *leases, struct lease *lease,
 
 json_t *leases_open(struct leases *leases, const struct lease_request *request, struct error *err)
 {
+    pthread_rwlock_rdlock(&leases->activity);
     struct lease *lease = lease_new(leases, request->caller, err);
     json_t *answer = lease ? establish(leases, lease, request, err) : NULL;
     if (lease && !answer)
         lease_end(leases, lease);
+    pthread_rwlock_unlock(&leases->activity);
     return answer;
+}
+
+bool leases_adopt(struct leases *leases, const struct lease_deed *deed, struct error *err)
+{
+    const char *name, *uid;
+    json_int_t caller;
+    int owns_sandbox;
+    json_t *purposes;
+    if (json_unpack(deed->terms, "{s:s, s:s, s:I, s:b, s:o}", "sandbox", &name, "sandbox_uid", &uid,
+                    "caller", &caller, "owns_sandbox", &owns_sandbox, "listeners",
+                    &purposes) != 0 ||
+        strlen(name) >= SANDBOX_NAME_SIZE || strlen(uid) >= UUID_SIZE)
+        return FAIL_INVALID(err, "its terms cannot be read");
+    struct lease *lease = lease_new(leases, (uid_t)caller, err);
+    if (!lease)
+        return false;
+    lease->owns_sandbox = owns_sandbox;
+    bool lends = json_array_size(purposes); /* not once its sandbox has been removed */
+    if (lends && !loan_accept(&lease->loan, purposes, deed->sockets, err))
+        return false;
+    loan_assign(&lease->loan, name, uid);
+    return (!lends || crew_borrow(leases->crew, &lease->loan, err)) &&
+           hand_to_watcher(leases, lease, deed->connection, err);
+}
+
+void leases_hold(struct leases *leases)
+{
+    pthread_rwlock_wrlock(&leases->activity);
+}
+
+void leases_release(struct leases *leases)
+{
+    pthread_rwlock_unlock(&leases->activity);
+}
+
+bool leases_each(struct leases *leases, lease_fn *visit, void *context, struct error *err)
+{
+    LIST_EACH (link, &leases->all) {
+        const struct lease *lease = CONTAINER_OF(link, struct lease, link);
+        struct descriptors sockets = {0};
+        json_auto_t *terms =
+            JSON_PACK("{s:s, s:s, s:I, s:b, s:o}", "sandbox", lease->loan.sandbox, "sandbox_uid",
+                      lease->loan.sandbox_uid, "caller", (json_int_t)lease->caller, "owns_sandbox",
+                      lease->owns_sandbox, "listeners", loan_describe(&lease->loan, &sockets));
+        if (!visit(context, &(struct lease_deed){terms, lease->connection, &sockets}, err))
+            return false;
+    }
+    return true;
+}
+
+static void end_all(struct leases *leases)
+{
+    LIST_EACH (link, &leases->all)
+        lease_end(leases, CONTAINER_OF(link, struct lease, link));
+}
+
+void leases_yield(struct leases *leases)
+{
+    leases->yielded = true;
+    pthread_mutex_lock(&leases->lock);
+    leases->retired = true;
+    pthread_mutex_unlock(&leases->lock);
+    end_all(leases);
 }
 
 bool leases_retire(struct leases *leases, int64_t linger)
@@ -187,17 +258,18 @@ static void leases_free(struct leases *leases)
     if (leases->stop >= 0)
         close(leases->stop);
     pthread_mutex_destroy(&leases->lock);
+    pthread_rwlock_destroy(&leases->activity);
     free(leases);
 }
 
 struct leases *leases_start(struct control *control, struct crew *crew, struct error *err)
 {
-    remove_leftovers(control);
     struct leases *leases = xcalloc(1, sizeof *leases);
     leases->control = control;
     leases->crew = crew;
     leases->last_ended = clock_monotonic();
     pthread_mutex_init(&leases->lock, NULL);
+    pthread_rwlock_init(&leases->activity, NULL);
     if (start_watcher(leases))
         return leases;
     error_set_errno(err, "cannot start the thread that watches leases");
@@ -211,7 +283,6 @@ void leases_stop(struct leases *leases)
         return;
     (void)eventfd_write(leases->stop, 1);
     pthread_join(leases->watcher, NULL);
-    LIST_EACH (link, &leases->all)
-        lease_end(leases, CONTAINER_OF(link, struct lease, link));
+    end_all(leases);
     leases_free(leases);
 }

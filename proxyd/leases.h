@@ -8,7 +8,9 @@
 
 struct leases;
 
-/* Also removes the temporary sandboxes that a crash left. */
+/* Removes the temporary sandboxes that a crash left. There must be no lease yet. */
+void leases_remove_leftovers(struct control *control);
+
 MUST_CHECK struct leases *leases_start(struct control *control, struct crew *crew,
                                        struct error *err);
 
@@ -26,6 +28,28 @@ MUST_CHECK json_t *leases_open(struct leases *leases, const struct lease_request
 
 /* True if there has been no lease for `linger`. None is granted after that. */
 bool leases_retire(struct leases *leases, int64_t linger);
+
+/* A lease as it passes to another daemon. */
+struct lease_deed {
+    json_t *terms;
+    int connection; /* the lease keeps a copy of its own */
+    struct descriptors *sockets;
+};
+
+/* After a failure the caller must yield them all. */
+MUST_CHECK bool leases_adopt(struct leases *leases, const struct lease_deed *deed,
+                             struct error *err);
+
+/* Meanwhile none begins or ends. Take it before control_hold. The next two need it. */
+void leases_hold(struct leases *leases);
+void leases_release(struct leases *leases);
+
+typedef bool lease_fn(void *context, const struct lease_deed *deed, struct error *err);
+MUST_CHECK bool leases_each(struct leases *leases, lease_fn *visit, void *context,
+                            struct error *err);
+
+/* Another daemon serves them: closes this one's copies, removes no sandbox, and grants no more. */
+void leases_yield(struct leases *leases);
 
 /* Ends every lease. No other call may be running. Takes NULL. */
 void leases_stop(struct leases *leases);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "common/alloc.h"
 #include "proxyd/net/listener.h"
 
 static const struct {
@@ -67,6 +68,19 @@ bool loan_accept(struct loan *loan, const json_t *purposes, struct descriptors *
     loan->count = sockets->count;
     sockets->count = 0;
     return true;
+}
+
+json_t *loan_describe(const struct loan *loan, struct descriptors *sockets)
+{
+    json_t *purposes = xcheck(json_array());
+    for (size_t i = 0; i < loan->count; i++) {
+        size_t row = 0;
+        while (kinds[row].kind != loan->listeners[i].gate.kind)
+            row++;
+        json_array_append_new(purposes, json_string(kinds[row].purpose));
+        sockets->items[sockets->count++] = loan->listeners[i].fd;
+    }
+    return purposes;
 }
 
 void loan_assign(struct loan *loan, const char *sandbox, const char *sandbox_uid)

@@ -19,6 +19,9 @@ struct loan {
 MUST_CHECK bool loan_accept(struct loan *loan, const json_t *purposes, struct descriptors *sockets,
                             struct error *err);
 
+/* What loan_accept would take to make it again. The sockets stay the loan's. */
+json_t *loan_describe(const struct loan *loan, struct descriptors *sockets);
+
 void loan_assign(struct loan *loan, const char *sandbox, const char *sandbox_uid);
 
 /* Whether its sandbox is there, and is not another that has taken the name. */

@@ -83,6 +83,9 @@ int main(int argc, char **argv)
         case 'k':
             check = true;
             break;
+        case 'T':
+            own.takeover = true;
+            break;
         case 't':
             own.transient = true;
             break;

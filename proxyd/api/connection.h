@@ -7,6 +7,7 @@
 struct api_services {
     struct control *control;
     struct leases *leases;
+    struct handover *handover;
     struct feed *feed;
     int stop; /* an eventfd that turns readable, and stays so, when the threads must end */
 };

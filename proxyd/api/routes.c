@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "proxyd/api/arguments.h"
 #include "proxyd/api/events.h"
+#include "proxyd/takeover/handover.h"
 
 static bool take_lease(const struct api_request *request, struct error *err)
 {
@@ -14,6 +15,16 @@ static bool take_lease(const struct api_request *request, struct error *err)
     if (answer)
         api_answer(connection, answer);
     return answer != NULL;
+}
+
+static bool take_handover(const struct api_request *request, struct error *err)
+{
+    struct api_connection *connection = request->connection;
+    if (!handover_begin(connection->services->handover, request->arguments, &connection->passed,
+                        err))
+        return false;
+    api_answer(connection, xcheck(json_object()));
+    return true;
 }
 
 static char *choose_by_path(json_t *arguments)
@@ -51,6 +62,7 @@ static const struct api_route routes[] = {
     {"GET", "/v1/status", "status"},
     {"GET", "/v1/events", NULL, events_stream},
     {"POST", "/v1/operations/" CONTROL_OPEN_LEASE, NULL, take_lease},
+    {"POST", "/v1/operations/" TAKEOVER_OPERATION, NULL, take_handover},
     {"POST", "/v1/operations/{operation}", .choose = choose_by_path},
 };
 

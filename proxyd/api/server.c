@@ -3,15 +3,16 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "common/alloc.h"
-#include "common/home.h"
 #include "proxyd/api/connection.h"
 #include "proxyd/api/feed.h"
+#include "proxyd/control/tenure.h"
 
 enum {
     CLIENT_LIMIT = 256,
@@ -28,6 +29,7 @@ struct client {
 struct api {
     struct api_services services;
     int listener;
+    sem_t opened;
     pthread_t acceptor;
     struct client clients[CLIENT_LIMIT]; /* only the acceptor starts and joins them */
 };
@@ -80,6 +82,7 @@ static void admit(struct api *api, int fd)
 static void *accept_clients(void *argument)
 {
     struct api *api = argument;
+    (void)TEMP_FAILURE_RETRY(sem_wait(&api->opened));
     while (api_wait(&api->services, api->listener, POLLIN, -1)) {
         int fd = accept4(api->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd >= 0)
@@ -111,33 +114,43 @@ static bool start_acceptor(struct api *api, struct error *err)
 static void api_free(struct api *api)
 {
     feed_stop(api->services.feed);
-    if (api->listener >= 0)
-        close(api->listener);
+    close(api->listener);
+    sem_destroy(&api->opened);
     if (api->services.stop >= 0)
         close(api->services.stop);
     free(api);
 }
 
-struct api *api_start(struct control *control, struct leases *leases, struct error *err)
+struct api *api_start(struct control *control, struct leases *leases, struct handover *handover,
+                      int listener, struct error *err)
 {
     struct api *api = xcalloc(1, sizeof *api);
     api->services.control = control;
     api->services.leases = leases;
     api->services.stop = -1;
-    api->listener = home_listen(control_home(control), err);
-    api->services.feed = api->listener >= 0 ? feed_start(control, err) : NULL;
+    api->services.handover = handover;
+    api->listener = listener;
+    sem_init(&api->opened, 0, 0);
+    api->services.feed = feed_start(control, err);
     if (api->services.feed && start_acceptor(api, err))
         return api;
     api_free(api);
     return NULL;
 }
 
+void api_open(struct api *api)
+{
+    sem_post(&api->opened);
+}
+
 void api_stop(struct api *api)
 {
     if (!api)
         return;
-    (void)unlink(control_socket_path(api->services.control));
+    if (!control_has_yielded(api->services.control))
+        (void)unlink(control_socket_path(api->services.control));
     (void)eventfd_write(api->services.stop, 1);
+    api_open(api); /* in case it never was */
     pthread_join(api->acceptor, NULL);
     api_free(api);
 }

@@ -5,8 +5,13 @@
 #include "proxyd/leases.h"
 
 struct api;
+struct handover;
 
-MUST_CHECK struct api *api_start(struct control *control, struct leases *leases, struct error *err);
+/* Takes over `listener`, and accepts nobody until api_open. */
+MUST_CHECK struct api *api_start(struct control *control, struct leases *leases,
+                                 struct handover *handover, int listener, struct error *err);
+void api_open(struct api *api);
 
-/* Removes the socket, lets operations that are running finish, and ends the threads. */
+/* Lets operations that are running finish, and ends the threads. Removes the socket, unless another
+ * daemon has the home. Takes NULL. */
 void api_stop(struct api *api);

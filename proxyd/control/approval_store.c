@@ -114,6 +114,10 @@ bool approval_store_merge(struct control *control, const struct approval_batch *
 {
     json_auto_t *added = JSON_PACK("[]");
     pthread_mutex_lock(&control->writer_lock);
+    if (control->yielded) {
+        pthread_mutex_unlock(&control->writer_lock);
+        return true;
+    }
     sqlite3 *db = control->writer;
     bool ok = db_begin(db, err);
     for (size_t i = 0; ok && i < count; i++)

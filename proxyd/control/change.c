@@ -138,9 +138,7 @@ static bool bring_into_force(const struct operation *operation, const struct cal
             hooks->abandon(hooks->context);
         return false;
     }
-    control_publish(control, generation_ref(draft));
-    if (hooks)
-        hooks->commit(hooks->context);
+    control_enforce(control, generation_ref(draft));
     if (call->change->made)
         announce(operation, call);
     return true;

@@ -84,7 +84,7 @@ static void name_policy_in_records(struct control *control, const struct generat
     audit_writer_set_revision(control->audit, generation->revision);
 }
 
-void control_publish(struct control *control, struct generation *next)
+static void publish(struct control *control, struct generation *next)
 {
     pthread_mutex_lock(&control->current_lock);
     struct generation *previous = control->current;
@@ -97,9 +97,20 @@ void control_publish(struct control *control, struct generation *next)
         audit_writer_set_limits(control->audit, &limits);
         set_reload_failure(control, NULL);
     }
-    if (!previous || previous->settings != next->settings || previous->ca != next->ca)
+    if (!control->yielded &&
+        (!previous || previous->settings != next->settings || previous->ca != next->ca))
         refresh_bundle(control);
     generation_unref(previous);
+}
+
+void control_enforce(struct control *control, struct generation *next)
+{
+    bool new_settings = !control->current || control->current->settings != next->settings;
+    publish(control, next);
+    if (control_is_attached(control))
+        control->hooks.commit(control->hooks.context);
+    if (control->followers.announce)
+        control->followers.announce(control->followers.context, new_settings);
 }
 
 static struct control *control_new(const struct control_options *options, struct error *err)
@@ -133,21 +144,30 @@ static struct control *control_new(const struct control_options *options, struct
     return control;
 }
 
-void control_close(struct control *control)
+void control_end_session(struct control *control)
 {
     struct error err;
-    if (!control)
-        return;
-    if (control_is_attached(control) &&
+    if (control_is_attached(control) && !control->session_ended &&
         !audit_record_session(control->audit, AUDIT_SESSION_STOP, clock_wall(),
                               control->current->revision, &err))
         log_error("the session's end was not recorded: %s", err.message);
+    control->session_ended = true;
+}
+
+void control_close(struct control *control)
+{
+    if (!control)
+        return;
+    control_end_session(control);
     audit_writer_close(control->audit);
     generation_unref(control->current);
     settings_release(control->started_with);
     json_decref(control->reload_failure);
     db_close(control->reader);
-    db_close(control->writer);
+    if (control->yielded)
+        db_abandon(control->writer);
+    else
+        db_close(control->writer);
     if (control->home_lock >= 0)
         close(control->home_lock);
     for (size_t i = 0; i < control->override_count; i++)
@@ -174,7 +194,8 @@ static bool open_audit(struct control *control, struct error *err)
 static bool open_home(struct control *control, struct error *err)
 {
     enum home_holder holder = control->daemon ? HOME_DAEMON : HOME_COMMAND;
-    control->home_lock = home_lock(control->home, holder, HOME_PATIENCE, err);
+    if (control->home_lock < 0)
+        control->home_lock = home_lock(control->home, holder, HOME_PATIENCE, err);
     if (control->home_lock < 0)
         return false;
     draft_sweep(control->home);
@@ -199,9 +220,10 @@ static bool initialise_preset(struct control *control, const char *preset, struc
     return answer != NULL;
 }
 
-struct control *control_open(const struct control_options *options, struct error *err)
+/* Takes NULL. */
+static struct control *open_or_close(struct control *control, const struct control_options *options,
+                                     struct error *err)
 {
-    struct control *control = control_new(options, err);
     if (control && open_home(control, err) && initialise_preset(control, options->preset, err)) {
         control_switch_ca(control);
         control_expire_rules(control);
@@ -211,13 +233,28 @@ struct control *control_open(const struct control_options *options, struct error
     return NULL;
 }
 
+struct control *control_open(const struct control_options *options, struct error *err)
+{
+    return open_or_close(control_new(options, err), options, err);
+}
+
+struct control *control_inherit(const struct control_options *options, int lock, struct error *err)
+{
+    struct control *control = control_new(options, err);
+    if (control)
+        control->home_lock = lock;
+    else
+        close(lock);
+    return open_or_close(control, options, err);
+}
+
 struct generation *control_preview(const struct control_options *options, struct error *err)
 {
     struct control *control = control_new(options, err);
     if (!control)
         return NULL;
     control->daemon = true; /* so that it is checked as strictly as for one */
-    control->reader = schema_open(control->home, err);
+    control->reader = schema_preview(control->home, err);
     struct generation *generation =
         control->reader ? load_generation(control, control->reader, err) : NULL;
     control_close(control);
@@ -254,6 +291,10 @@ static json_t *run_locked(const struct operation *operation, struct call *call, 
     call->now = clock_wall();
     if (!current && !(operation->flags & OPERATION_MENDS))
         *err = call->control->load_failure;
+    else if (operation->flags & OPERATION_CHANGES && call->control->yielded)
+        error_set(err, ERROR_HOME_TAKEN,
+                  "another proxyd has taken over, and nothing was changed; connect again and "
+                  "repeat the request");
     else if (operation->flags & OPERATION_CHANGES)
         answer = change_run(operation, call, err);
     else
@@ -352,7 +393,7 @@ void control_switch_ca(struct control *control)
         return;
     struct error err;
     json_auto_t *answer = run(control, &operation, NULL, getuid(), &err);
-    if (!answer)
+    if (!answer && !control->yielded)
         log_error("the new CA is due, but the old one still signs: %s", err.message);
 }
 
@@ -375,23 +416,11 @@ int64_t control_expire_rules(struct control *control)
     json_auto_t *removal = run(control, &expire, NULL, getuid(), &err);
     if (removal)
         return next_expiry(control);
+    if (control->yielded)
+        return 0; /* the home's owner removes it, and announces that */
     log_error("an expired rule could not be removed from the store: %s", err.message);
     json_auto_t *lapsed = run(control, &lapse, NULL, getuid(), &err);
     if (!lapsed)
         log_error("an expired rule may still be in force: %s", err.message);
     return clock_wall() + SECOND;
-}
-
-bool control_log_merge(struct control *control, const struct log_row *rows, size_t count,
-                       struct error *err)
-{
-    pthread_mutex_lock(&control->writer_lock);
-    sqlite3 *db = control->writer;
-    bool ok =
-        db_begin(db, err) &&
-        traffic_log_merge(db, rows, count, control->current->settings->limits_log_rows, err) &&
-        db_commit(db, err);
-    db_rollback(db);
-    pthread_mutex_unlock(&control->writer_lock);
-    return ok;
 }

@@ -12,6 +12,7 @@
 #include "proxyd/control/change.h"
 
 #define RETRY_INTERVAL (2 * SECOND)
+#define SUSPEND_POLL (10 * MILLISECOND)
 
 struct login_keeper {
     struct control *control;
@@ -23,6 +24,9 @@ struct login_keeper {
     pthread_cond_t signal;
     struct list queue;
     bool running;
+
+    atomic_size_t unfinished; /* calls under way, and updates that are not yet stored */
+    atomic_bool suspended;
 };
 
 static struct login_update *update_of(struct link *link)
@@ -96,8 +100,9 @@ static bool save(struct login_keeper *keeper, struct login_update *update, struc
     return answer != NULL;
 }
 
-static void drop(struct login_update *update)
+static void drop(struct login_keeper *keeper, struct login_update *update)
 {
+    keeper->unfinished--;
     link_remove(&update->link);
     login_update_unref(update);
 }
@@ -107,7 +112,7 @@ static void retry_unsaved(struct login_keeper *keeper)
     LIST_EACH (link, &keeper->unsaved) {
         struct error err;
         if (save(keeper, update_of(link), &err) || err.code == ERROR_NOT_FOUND)
-            drop(update_of(link));
+            drop(keeper, update_of(link));
     }
     keeper->retry_at = clock_monotonic() + RETRY_INTERVAL;
 }
@@ -116,7 +121,7 @@ static void drop_superseded(struct login_keeper *keeper, const struct supply *su
 {
     LIST_EACH (link, &keeper->unsaved) {
         if (update_of(link)->credential->supply == supply)
-            drop(update_of(link));
+            drop(keeper, update_of(link));
     }
 }
 
@@ -155,7 +160,7 @@ static void keep(struct login_keeper *keeper, struct login_update *update)
     update->refused = !(saved || owed) || !supply_login(update);
     end_turn(update);
     if (!owed) {
-        login_update_unref(update);
+        drop(keeper, update);
         return;
     }
     if (!list_first(&keeper->unsaved))
@@ -193,7 +198,7 @@ static void *run(void *argument)
     LIST_EACH (link, &keeper->unsaved) {
         log_error("the login to %s from sandbox %s is lost, since it could not be stored",
                   update_of(link)->credential->name.ptr, update_of(link)->sandbox);
-        drop(update_of(link));
+        drop(keeper, update_of(link));
     }
     return NULL;
 }
@@ -223,11 +228,43 @@ bool login_keeper_submit(struct login_keeper *keeper, struct login_update *updat
     bool taken = keeper->running;
     if (taken) {
         atomic_fetch_add(&update->references, 1);
+        keeper->unfinished++;
         list_append(&keeper->queue, &update->link);
         pthread_cond_signal(&keeper->signal);
     }
     pthread_mutex_unlock(&keeper->lock);
     return taken;
+}
+
+bool login_keeper_begin_call(struct login_keeper *keeper)
+{
+    keeper->unfinished++; /* first, so that a suspension sees it or is seen */
+    if (!keeper->suspended)
+        return true;
+    keeper->unfinished--;
+    return false;
+}
+
+void login_keeper_end_call(struct login_keeper *keeper)
+{
+    keeper->unfinished--;
+}
+
+bool login_keeper_suspend(struct login_keeper *keeper, int64_t patience, struct error *err)
+{
+    keeper->suspended = true;
+    for (int64_t until = clock_monotonic() + patience; keeper->unfinished; usleep(SUSPEND_POLL)) {
+        if (clock_monotonic() >= until)
+            return FAIL(err, ERROR_UNAVAILABLE,
+                        "an OAuth login is under way or not yet stored, and would be lost; try "
+                        "again");
+    }
+    return true;
+}
+
+void login_keeper_resume(struct login_keeper *keeper)
+{
+    keeper->suspended = false;
 }
 
 void login_keeper_stop(struct login_keeper *keeper)

@@ -38,6 +38,15 @@ MUST_CHECK bool login_keeper_start(struct login_keeper *keeper, struct error *er
  */
 MUST_CHECK bool login_keeper_submit(struct login_keeper *keeper, struct login_update *update);
 
+/* Brackets a call to a token endpoint, whose reply must be stored. False while suspended. */
+MUST_CHECK bool login_keeper_begin_call(struct login_keeper *keeper);
+void login_keeper_end_call(struct login_keeper *keeper);
+
+/* Admits no more calls, and waits until all that the earlier ones brought is stored. */
+MUST_CHECK bool login_keeper_suspend(struct login_keeper *keeper, int64_t patience,
+                                     struct error *err);
+void login_keeper_resume(struct login_keeper *keeper);
+
 /* Stores what is queued. The workers must still be running. */
 void login_keeper_stop(struct login_keeper *keeper);
 void login_keeper_free(struct login_keeper *keeper);

@@ -47,5 +47,7 @@ json_t *op_status(struct call *call, struct error *err)
         json_put(status, "source_failures", source_failures_to_json(current));
     if (control->hooks.describe)
         control->hooks.describe(control->hooks.context, status);
+    if (control->followers.describe)
+        control->followers.describe(control->followers.context, status);
     return status;
 }

@@ -40,6 +40,24 @@ sqlite3 *schema_open(const char *home, struct error *err)
     return NULL;
 }
 
+sqlite3 *schema_preview(const char *home, struct error *err)
+{
+    AUTO_FREE char *path = home_path(home, HOME_STORE);
+    int64_t mark = store_guard_read_mark(home);
+    sqlite3 *db = store_guard_check_file(home, mark, err)
+                      ? db_preview(path, migrations, COUNT_OF(migrations), err)
+                      : NULL;
+    if (db && store_guard_check(db, home, mark, err))
+        return db;
+    db_close(db);
+    return NULL;
+}
+
+bool schema_check_version(sqlite3 *db, struct error *err)
+{
+    return db_check_version(db, COUNT_OF(migrations), err);
+}
+
 static bool read_state(sqlite3_stmt *row, void *context, struct error *err)
 {
     struct generation *generation = context;

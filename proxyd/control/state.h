@@ -6,6 +6,7 @@
 #include "common/db.h"
 #include "proxyd/control/control.h"
 #include "proxyd/control/news.h"
+#include "proxyd/control/tenure.h"
 
 struct control {
     char *home, *config_file, *socket_path;
@@ -19,6 +20,10 @@ struct control {
     /* Set by control_attach, before other threads call. */
     struct control_hooks hooks;
     const struct settings *started_with;
+    bool session_ended;
+
+    struct control_followers followers;
+    atomic_bool yielded; /* set under writer_lock */
 
     /* Questions read through a connection of their own, so they never wait for a change. */
     pthread_mutex_t writer_lock, reader_lock;
@@ -47,5 +52,9 @@ static inline bool control_is_attached(const struct control *control)
 /* A new reference, or NULL if the home does not load. */
 struct generation *control_current(struct control *control);
 
-/* Takes over the reference. */
-void control_publish(struct control *control, struct generation *next);
+/* Publishes a generation that the hooks have prepared, and returns once it is in force, for the
+ * followers too. Takes over the reference. */
+void control_enforce(struct control *control, struct generation *next);
+
+/* Records the end of a daemon's session, once. */
+void control_end_session(struct control *control);

@@ -97,3 +97,17 @@ json_t *traffic_log_read(sqlite3 *db, const char *sandbox, int64_t limit, struct
     json_put(log, "dropped", json_integer(dropped));
     return json_incref(log);
 }
+
+bool control_log_merge(struct control *control, const struct log_row *rows, size_t count,
+                       struct error *err)
+{
+    pthread_mutex_lock(&control->writer_lock);
+    sqlite3 *db = control->writer;
+    size_t limit = control->current->settings->limits_log_rows;
+    bool ok =
+        control->yielded ||
+        (db_begin(db, err) && traffic_log_merge(db, rows, count, limit, err) && db_commit(db, err));
+    db_rollback(db);
+    pthread_mutex_unlock(&control->writer_lock);
+    return ok;
+}

@@ -237,3 +237,85 @@ void names_recall(const struct names_scope *scope, const struct address *address
     }
     pthread_mutex_unlock(&scope->names->lock);
 }
+
+static json_t *export_memory(const struct memory *memory)
+{
+    char text[ADDRESS_TEXT_SIZE];
+    json_t *mentions = xcheck(json_array());
+    for (const struct mention *each = memory->mentions; each < memory->mentions + NAMES_PER_ADDRESS;
+         each++) {
+        if (each->name)
+            json_array_append_new(
+                mentions, xcheck(json_pack("[s, I]", each->name, (json_int_t)each->fresh_until)));
+    }
+    return xcheck(json_pack("{s:s, s:b, s:I, s:o}", "address",
+                            address_format(&memory->address, text), "stand_in",
+                            memory->stand_in.key.ptr != NULL, "crowded_until",
+                            (json_int_t)memory->crowded_until, "names", mentions));
+}
+
+json_t *names_export(struct names *names)
+{
+    json_t *books = xcheck(json_array());
+    pthread_mutex_lock(&names->lock);
+    TABLE_EACH (entry, &names->by_uid) {
+        const struct book *book = CONTAINER_OF(entry, struct book, entry);
+        json_t *memories = xcheck(json_array());
+        TABLE_EACH (known, &book->by_address)
+            json_array_append_new(memories,
+                                  export_memory(CONTAINER_OF(known, struct memory, entry)));
+        json_array_append_new(
+            books, xcheck(json_pack("{s:s, s:s, s:I, s:o}", "sandbox", book->sandbox, "sandbox_uid",
+                                    book->uid, "stand_ins_made", (json_int_t)book->stand_ins_made,
+                                    "addresses", memories)));
+    }
+    pthread_mutex_unlock(&names->lock);
+    return books;
+}
+
+static bool import_memory(struct book *book, json_t *exported)
+{
+    const char *text;
+    int stand_in;
+    json_int_t crowded_until, fresh_until;
+    json_t *mentions;
+    struct address address;
+    struct host name;
+    struct error err;
+    if (json_unpack(exported, "{s:s, s:b, s:I, s:o}", "address", &text, "stand_in", &stand_in,
+                    "crowded_until", &crowded_until, "names", &mentions) != 0 ||
+        !address_parse(slice_of(text), &address) || find_memory(book, &address))
+        return false;
+    struct memory *memory = xcheck(add_memory(book, &address, SIZE_MAX));
+    memory->crowded_until = crowded_until;
+    for (size_t i = 0; i < json_array_size(mentions); i++) {
+        if (json_unpack(json_array_get(mentions, i), "[s, I]", &text, &fresh_until) != 0 ||
+            !host_parse(slice_of(text), &name, &err))
+            return false;
+        mention(memory, &name, fresh_until);
+    }
+    const char *first = memory->mentions[0].name;
+    return !stand_in || (first && !table_find(&book->stand_ins, slice_of(first)) &&
+                         table_add(&book->stand_ins, &memory->stand_in, slice_of(first)));
+}
+
+bool names_import(struct names *names, json_t *exported)
+{
+    struct sandbox sandbox = {0};
+    const char *name, *uid;
+    json_int_t stand_ins_made;
+    json_t *memories;
+    if (json_unpack(exported, "{s:s, s:s, s:I, s:o}", "sandbox", &name, "sandbox_uid", &uid,
+                    "stand_ins_made", &stand_ins_made, "addresses", &memories) != 0 ||
+        !slice_to_string(slice_of(name), sandbox.name, sizeof sandbox.name) ||
+        !slice_to_string(slice_of(uid), sandbox.uid, sizeof sandbox.uid))
+        return false;
+    pthread_mutex_lock(&names->lock);
+    struct book *book = xcheck(open_book(&(struct names_scope){names, &sandbox}));
+    book->stand_ins_made = (uint32_t)stand_ins_made;
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(memories); i++)
+        ok = import_memory(book, json_array_get(memories, i));
+    pthread_mutex_unlock(&names->lock);
+    return ok;
+}

@@ -3,6 +3,7 @@
  * Times are monotonic. */
 #pragma once
 
+#include "common/json.h"
 #include "proxyd/control/sandbox.h"
 #include "rules/host.h"
 
@@ -48,3 +49,9 @@ void names_recall(const struct names_scope *scope, const struct address *address
 
 /* Forgets the sandboxes that are not in the directory. */
 void names_review(struct names *names, const struct sandbox_directory *sandboxes);
+
+/* For a takeover, so other releases read it: an array with an object for each sandbox. */
+json_t *names_export(struct names *names);
+
+/* Adds one of those objects, for a sandbox that has no names yet. */
+MUST_CHECK bool names_import(struct names *names, json_t *exported);

@@ -242,6 +242,7 @@ static void leave(struct phase *phase)
     if (self->has_turn)
         supply_yield_turn(self->credential->supply);
     login_update_unref(self->update);
+    login_keeper_end_call(self->keeper);
     json_decref(self->request.members);
     buf_free(&self->body);
     buf_free(&self->errand.reply.body);
@@ -253,11 +254,20 @@ struct token_call *token_call_begin(const struct client *guest, const struct cre
                                     bool own, struct trouble *trouble)
 {
     static const struct phase_events events = {.expire = expire, .review = review, .leave = leave};
+    struct login_keeper *keeper = guest->ingress->login_keeper;
+    if (!login_keeper_begin_call(keeper)) {
+        *trouble = trouble_of(TROUBLE_LIMIT, "another proxyd is taking over, so this one cannot "
+                                             "store tokens; try again on a new connection");
+        return NULL;
+    }
     /* There is one refresh at a time, and a sandbox at its limit needs it too. */
     struct client *client = client_stand_in(guest, !own, trouble);
     struct token_call *self = client ? client_enter(client, &events, sizeof *self) : NULL;
-    if (!self)
+    if (!self) {
+        login_keeper_end_call(keeper);
         return NULL;
+    }
+    self->keeper = keeper;
     self->task.run = run_step;
     self->wait.done = on_turn_ended;
     self->keyring = keyring_ref(guest->ingress->generation->keyring);

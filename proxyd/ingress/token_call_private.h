@@ -12,6 +12,7 @@ struct token_call {
     struct task task;
     void (*step)(struct token_call *self); /* what the task does next */
     struct arena arena;
+    struct login_keeper *keeper;
     struct keyring *keyring; /* keeps `credential` alive */
     const struct credential *credential;
 

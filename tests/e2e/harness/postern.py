@@ -28,6 +28,24 @@ Json = dict[str, Any]
 Result = subprocess.CompletedProcess[str]
 
 
+class Daemon:
+    """A proxyd other than the one that serves the home."""
+
+    def __init__(self, process: subprocess.Popen[bytes], log_file: Path) -> None:
+        self.process = process
+        self.log_file = log_file
+
+    @property
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace")
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        print(self.log)
+        assert not SANITIZER_REPORT.search(self.log), "proxyd's log holds a sanitizer report"
+
+
 class Postern:
     def __init__(self, programs: Path, folder: Path, net: Network) -> None:
         self.folder = folder
@@ -43,6 +61,7 @@ class Postern:
         self._net = net
         self._log_file = folder / "proxyd.log"
         self._daemon: Optional[subprocess.Popen[bytes]] = None
+        self._others: list[Daemon] = []
         self._clients: list[Client | Http2Client] = []
         self._settings: Json = {}
         self.configure({
@@ -79,6 +98,27 @@ class Postern:
         )
         assert daemon.poll() is None, self.log
 
+    def launch(self, *arguments: str, wrapper: Sequence[str] = ()) -> "Daemon":
+        """Starts another proxyd beside the daemon, and does not wait for it."""
+        command = [*wrapper, str(self._programs / "proxyd"), *arguments]
+        log_file = self.folder / f"proxyd-{len(self._others) + 1}.log"
+        with log_file.open("w") as log:
+            process = subprocess.Popen(
+                command, env=self.environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        self._others.append(Daemon(process, log_file))
+        return self._others[-1]
+
+    def take_over(self, *arguments: str, wrapper: Sequence[str] = ()) -> "Daemon":
+        """Makes a new proxyd the daemon, and returns the old one."""
+        assert self._daemon
+        new = self.launch("--takeover", *arguments, wrapper=wrapper)
+        wait_until(lambda: "ready," in new.log or new.process.poll() is not None, "the takeover")
+        assert new.process.poll() is None, new.log
+        self._others[-1] = Daemon(self._daemon, self._log_file)
+        self._daemon, self._log_file = new.process, new.log_file
+        return self._others[-1]
+
     def send_signal(self, number: int) -> None:
         assert self._daemon
         self._daemon.send_signal(number)
@@ -110,8 +150,11 @@ class Postern:
 
     def close(self) -> None:
         """Every record in the home must fit the schema, unless the test has damaged the files."""
-        if self._daemon:
-            self.stop()
+        with contextlib.ExitStack() as others:
+            for other in self._others:
+                others.callback(other.end)
+            if self._daemon:
+                self.stop()
         if not self.damages_audit:
             check_records(self._audit_lines())
 

@@ -1,5 +1,6 @@
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/management.h"
@@ -192,6 +193,36 @@ static struct seal_link take_over(const char *home)
     return last;
 }
 
+static void old_writer_goes_on_after_one_that_failed(void **state)
+{
+    struct error err;
+    struct audit_writer *old = open_daemon(*state);
+    assert_ok(audit_writer_fork(old, &err), &err);
+    append(old);
+    struct audit_writer *new = open_daemon(*state);
+    append(new);
+    audit_writer_close(new);
+    assert_ok(audit_writer_rejoin(old, &err), &err);
+    append(old);
+    audit_writer_close(old);
+    assert_verifies(*state, 5, 0);
+    assert_int_equal(head_of(*state).number, 4);
+}
+
+/* A folder in the head's place fails the fork once its file has been sealed. */
+static void failed_fork_leaves_no_open_branch(void **state)
+{
+    struct error err;
+    AUTO_FREE char *head = xformat("%s/audit.head", (char *)*state);
+    struct audit_writer *writer = open_daemon(*state);
+    assert_int_equal(unlink(head), 0);
+    assert_int_equal(mkdir(head, 0700), 0);
+    assert_false(audit_writer_fork(writer, &err));
+    assert_int_equal(rmdir(head), 0);
+    audit_writer_close(writer);
+    assert_verifies(*state, 2, 0);
+}
+
 static void removed_branch_is_found(void **state)
 {
     struct seal_link last = take_over(*state);
@@ -234,6 +265,8 @@ int main(void)
         SCRATCH_TEST(edit_of_the_open_file_is_not_blessed),
         SCRATCH_TEST(seals_that_found_no_room_are_made_later_in_order),
         SCRATCH_TEST(removed_branch_is_found),
+        SCRATCH_TEST(old_writer_goes_on_after_one_that_failed),
+        SCRATCH_TEST(failed_fork_leaves_no_open_branch),
         SCRATCH_TEST(branch_is_pruned_with_its_fork),
         SCRATCH_TEST(branch_with_no_file_is_joined),
     };

@@ -19,8 +19,11 @@ static int start(void **state)
     home = scratch_make();
     control = control_open(&(struct control_options){.home = home, .daemon = true}, &err);
     assert_ok(control, &err);
-    api = api_start(control, NULL, &err);
+    int listener = home_listen(home, &err);
+    assert_ok(listener >= 0, &err);
+    api = api_start(control, NULL, NULL, listener, &err);
     assert_ok(api, &err);
+    api_open(api);
     return 0;
 }
 

@@ -1,0 +1,381 @@
+"""`proxyd --takeover`, between real daemons, and against a stand-in that stops at a chosen step."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sqlite3
+import struct
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness.client import Client
+from harness.dns import Reply, framed, make_query, read_frame
+from harness.origin import TcpOrigin, echo
+from harness.postern import LISTENER, SECRET
+from harness.waiting import PATIENCE, wait_until
+from harness.wire import head
+from test_run import ADDRESSES, AS_USER, idle, serve, user  # noqa: F401
+
+pytestmark = pytest.mark.settings({"timeouts.drain": "60s"})
+DNS, METRICS = ("127.0.0.1", 5353), ("127.0.0.1", 9464)
+ALLOW, DENY = "AUDIT_DECISION_ALLOW", "AUDIT_DECISION_DENY"
+
+
+def echoes(client):
+    client.send(b"ping")
+    return client.read(4) == b"ping"
+
+
+def is_closed_already(client):
+    client.socket.setblocking(False)
+    try:
+        return client.socket.recv(1) == b""
+    except ConnectionResetError:
+        return True
+    except BlockingIOError:
+        return False
+
+
+def verify(proxy):
+    """Returns the warnings."""
+    return proxy.json("audit", "verify")["warnings"]
+
+
+def draining(proxy):
+    return [each["pid"] for each in proxy.json("status")["predecessors"]]
+
+
+def await_end(proxy, old):
+    assert old.process.wait(PATIENCE) == 0
+    wait_until(lambda: old.process.pid not in draining(proxy), "the branch to be joined")
+
+
+def open_store(proxy):
+    return contextlib.closing(sqlite3.connect(proxy.home / "postern.db", isolation_level=None))
+
+
+@pytest.fixture
+def tunnel(net, proxy):
+    net.tcp("api.test", 7)
+    proxy.allow("api.test")
+    client = proxy.tunnel("api.test:7")
+    assert echoes(client)
+    return client
+
+
+def assert_carries_on(proxy, tunnel):
+    """It accepts, takes changes, and has the main line of the audit chain."""
+    assert echoes(tunnel) and echoes(proxy.tunnel("api.test:7"))
+    proxy.deny("api.test")
+    assert is_closed_already(tunnel)
+    assert proxy.json("status")["pid"] == int(proxy.process.name)
+    proxy.stop()
+    assert verify(proxy) == []
+    assert not list((proxy.home / "audit").glob("*.tmp"))
+
+
+def test_no_connection_is_refused_under_load(net, postern):
+    unix = postern.folder / "proxy.sock"
+    postern.configure({
+        "listen.proxy": ["%s:%d" % LISTENER, f"unix:{unix}"],
+        "listen.dns": ["%s:%d" % DNS],
+        "listen.metrics": ["%s:%d" % METRICS],
+    })
+    postern.start()
+    origin = net.http("api.test")
+    postern.allow("api.test")
+    postern.ctl("sandbox", "add", "own", "--listen", "127.0.0.1:3200")
+    done = threading.Event()
+
+    def get(listener, target="http://api.test/"):
+        client = Client(listener)
+        assert client.get(target, {"Host": "api.test"}).status == 200
+        client.drop()
+
+    def ask_by_udp():
+        with socket.socket(type=socket.SOCK_DGRAM) as asker:
+            asker.settimeout(PATIENCE)
+            asker.sendto(make_query("api.test"), DNS)
+            assert Reply(asker.recv(512)).addresses
+
+    def ask_by_tcp():
+        with socket.create_connection(DNS, PATIENCE) as asker:
+            asker.sendall(framed(make_query("api.test")))
+            assert Reply(read_frame(asker)).addresses
+
+    def repeat(action, *arguments):
+        while not done.wait(0.002):
+            action(*arguments)
+        action(*arguments)
+
+    jobs = [(get, LISTENER), (get, unix), (get, ("127.0.0.1", 3200)), (get, METRICS, "/readyz"),
+            (ask_by_udp,), (ask_by_tcp,), (verify, postern)]
+    assert postern.fetch("http://api.test/").status == 200
+    postern.stop(), postern.start()  # so that there is a sealed file to verify
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        running = [pool.submit(repeat, *job) for job in jobs]
+        try:
+            old = postern.take_over()
+            assert old.process.wait(PATIENCE) == 0
+        finally:
+            done.set()
+        for job in running:
+            job.result()
+    postern.stop()
+    assert verify(postern) == []
+    assert len(postern.records("network_egress", decision=ALLOW)) == len(origin.requests)
+    assert not unix.exists() and not (postern.home / "control.sock").exists()
+
+
+def test_a_deny_reaches_each_draining_daemon_and_is_recorded(net, proxy, tunnel):
+    first = proxy.take_over()
+    later = proxy.tunnel("api.test:7")
+    second = proxy.take_over()
+    assert draining(proxy) == [first.process.pid, second.process.pid]
+    assert f"(pid {first.process.pid}), still draining" in proxy.ctl("status").stdout
+    proxy.allow("other.test")
+    assert echoes(tunnel) and echoes(later)
+    assert len(verify(proxy)) == 2  # the branches that are not yet joined
+
+    proxy.deny("api.test")
+
+    assert is_closed_already(tunnel) and is_closed_already(later)
+    assert len({record["audit_session_id"] for record in proxy.records(decision=DENY)}) == 2
+    assert first.process.wait(PATIENCE) == second.process.wait(PATIENCE) == 0
+    proxy.stop()
+    assert verify(proxy) == []
+
+
+def test_a_daemon_killed_half_way_leaves_the_old_one_whole(proxy, tunnel):
+    with open_store(proxy) as store:
+        proxy.ctl("log")  # stores the counts, which would otherwise wait for this transaction
+        store.execute("BEGIN IMMEDIATE")  # holds the new daemon up, where it stores its preset
+        new = proxy.launch("--takeover", "--policy", "deny-all")
+        wait_until(lambda: "opening the home" in proxy.log, "the lock to pass")
+        assert echoes(proxy.tunnel("api.test:7"))
+        proxy.send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: len({r["audit_session_id"] for r in proxy.records()}) == 2, "its records")
+        new.end()
+    finally:
+        proxy.send_signal(signal.SIGCONT)
+    wait_until(lambda: "carries on" in proxy.log, "the old daemon")
+    assert proxy.json("status")["preset"] == "deny-all"
+    assert_carries_on(proxy, tunnel)
+
+
+def test_check_never_writes_the_store(postern):
+    path = postern.home / "postern.db"
+    postern.run("proxyd", "--check")
+    assert not path.exists()
+    postern.allow("api.test")
+    with open_store(postern) as store:
+        store.execute("PRAGMA user_version = 1")
+        for (table,) in store.execute("SELECT name FROM sqlite_master WHERE type = 'table' "
+                                      "AND name NOT IN ('state', 'sqlite_sequence')").fetchall():
+            store.execute(f"DROP TABLE {table}")
+        store.execute("UPDATE state SET checksum = NULL")
+    before = path.read_bytes()
+    postern.run("proxyd", "--check")
+    assert path.read_bytes() == before
+    with open_store(postern) as store:
+        assert store.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+@pytest.mark.full
+def test_with_no_daemon_it_just_starts(postern):
+    postern.start("--takeover")
+    assert draining(postern) == []
+
+
+@pytest.mark.full
+def test_a_bad_setting_or_a_port_in_use_disturbs_nothing(net, proxy, tunnel):
+    with socket.create_server(METRICS):
+        for setting, named in [("workers=many", "many"), ("listen.metrics=%s:%d" % METRICS, "9464")]:
+            assert named in proxy.run("proxyd", "--takeover", "--set", setting, status=2).stderr
+    assert "opening the home" not in proxy.log
+    assert_carries_on(proxy, tunnel)
+
+
+class StandIn:
+    """Speaks the new daemon's part, and opens nothing."""
+
+    def __init__(self, proxy, versions=(1,)):
+        self.channel, theirs = socket.socketpair()
+        self.channel.settimeout(PATIENCE)
+        body = json.dumps({"versions": versions}).encode()
+        fields = {"Host": "postern", "Content-Length": str(len(body))}
+        request = head("POST /v1/operations/takeover HTTP/1.1", fields) + body
+        with theirs:
+            control = proxy.dial(proxy.home / "control.sock").socket
+            socket.send_fds(control, [request], [theirs.fileno()])
+
+    def hear(self, wanted):
+        while True:
+            length, passed, _, _ = socket.recv_fds(self.channel, 4, 8)
+            for descriptor in passed:
+                os.close(descriptor)
+            text = self.channel.recv(struct.unpack(">I", length)[0], socket.MSG_WAITALL)
+            if (message := json.loads(text))["type"] == wanted:
+                return message
+
+    def say(self, kind):
+        text = json.dumps({"type": kind}).encode()
+        self.channel.sendall(struct.pack(">I", len(text)) + text)
+
+    def go_until(self, last):
+        for heard, said in [("offered", "rehearsed"), ("lock", "started"), ("paused", None)]:
+            self.hear(heard)
+            if heard == last:
+                return self
+            self.say(said)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("step", ["offered", "lock", "paused"])
+def test_the_old_daemon_carries_on_wherever_the_new_one_stops(proxy, tunnel, step):
+    stand_in = StandIn(proxy).go_until(step)
+    assert "already running" in proxy.run("proxyd", status=2).stderr
+    assert "another takeover" in proxy.run("proxyd", "--takeover", status=2).stderr
+    waiting = proxy.dial()
+    stand_in.channel.close()
+    assert waiting.connect("api.test:7").status == 200
+    assert_carries_on(proxy, tunnel)
+
+
+@pytest.mark.full
+def test_another_version_is_refused(proxy, tunnel):
+    stand_in = StandIn(proxy, versions=[2])
+    assert "only version 1" in stand_in.hear("refused")["reason"]
+    stand_in.channel.close()
+    assert_carries_on(proxy, tunnel)
+
+
+@pytest.mark.full
+def test_changes_made_meanwhile_all_take_effect(proxy):
+    with ThreadPoolExecutor(1) as pool:
+        changes = pool.submit(lambda: [proxy.allow(f"host{n}.test") for n in range(20)])
+        while not changes.done():
+            proxy.take_over()
+        changes.result()
+    assert len(proxy.rules()) == 20
+
+
+@pytest.mark.full
+def test_a_removed_sandbox_is_cut_off_in_the_old_daemon(proxy, tunnel):
+    proxy.ctl("sandbox", "add", "own", "--listen", "127.0.0.1:3200")
+    client = proxy.dial(("127.0.0.1", 3200))
+    assert client.connect("api.test:7").status == 200
+    proxy.take_over()
+    assert echoes(client)
+    proxy.ctl("sandbox", "rm", "own")
+    assert is_closed_already(client) and echoes(tunnel)
+
+
+@pytest.mark.full
+def test_a_removed_secret_is_not_sent_by_the_old_daemon(net, proxy):
+    origin = net.https("api.test")
+    proxy.allow("api.test")
+    placeholder = proxy.set_secret("api.test")
+    client = proxy.tls("api.test")
+    client.send(b"GET / HTTP/1.1\r\nHost: api.test\r\n")  # a request under way outlasts the drain
+    proxy.take_over()
+    proxy.ctl("secret", "rm", "--placeholder", placeholder)
+    client.send(f"Authorization: Bearer {placeholder}\r\n\r\n".encode())
+    assert client.read_response().status == 200
+    assert SECRET not in origin.requests[0].get("Authorization")
+
+
+@pytest.mark.full
+def test_the_new_settings_govern_the_old_connections(proxy, tunnel):
+    proxy.take_over("--set", "guard.exempt=192.0.2.0/24", "--set", "listen.proxy=127.0.0.1:3129")
+    assert is_closed_already(tunnel)
+    with pytest.raises(ConnectionRefusedError):
+        proxy.dial()
+    assert proxy.dial(("127.0.0.1", 3129)).get("http://api.test/").status == 403
+
+
+@pytest.mark.full
+def test_the_old_daemon_stores_nothing(net, proxy, tunnel):
+    net.http("api.test")
+    client = proxy.dial()
+    client.send(b"GET http://late.test/ HTTP/1.1\r\n")
+    old = proxy.take_over()
+    with open_store(proxy) as store:
+        version = store.execute("PRAGMA data_version").fetchone()
+        client.send(b"Host: late.test\r\n\r\n")
+        assert client.read_response().status == 403
+        client.drop(), tunnel.drop()
+        await_end(proxy, old)
+        assert store.execute("PRAGMA data_version").fetchone() == version
+    assert proxy.records(decision=DENY) and verify(proxy) == []
+
+
+@pytest.mark.full
+def test_the_old_daemon_ends_if_it_cannot_load_a_change(proxy, tunnel):
+    old = proxy.take_over()
+    with open_store(proxy) as store:
+        store.execute("PRAGMA user_version = 1000")
+    proxy.allow("other.test")
+    assert is_closed_already(tunnel) and draining(proxy) == []
+    assert old.process.wait(PATIENCE) == 0 and "newer release" in old.log
+    assert verify(proxy) == []
+
+
+@pytest.mark.full
+def test_an_old_daemon_that_does_not_answer_is_dismissed(proxy, tunnel):
+    old = proxy.take_over()
+    old.process.send_signal(signal.SIGSTOP)
+    proxy.allow("other.test")
+    assert draining(proxy) == []
+    old.process.send_signal(signal.SIGCONT)
+    assert tunnel.read_until_cut() == b""
+    assert old.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.full
+def test_the_old_daemon_ends_when_the_new_one_dies(proxy, tunnel):
+    old = proxy.take_over()
+    proxy.kill()
+    assert tunnel.read_until_cut() == b""
+    assert old.process.wait(PATIENCE) == 0
+    proxy.start()
+    assert echoes(proxy.tunnel("api.test:7"))
+    (warning,) = verify(proxy)
+    assert "not joined" in warning
+
+
+@pytest.mark.full
+def test_a_daemon_that_stops_waits_for_its_predecessor(proxy, tunnel):
+    old = proxy.take_over()
+    proxy.send_signal(signal.SIGTERM)
+    wait_until(lambda: proxy.json("status")["draining"], "the drain")
+    assert "stopping" in proxy.run("proxyd", "--takeover", status=2).stderr
+    assert echoes(tunnel)
+    tunnel.drop()
+    proxy.wait_for_exit()
+    assert old.process.wait(PATIENCE) == 0 and verify(proxy) == []
+
+
+@pytest.mark.full
+def test_a_run_keeps_its_way_out_and_its_names(user, serve):  # noqa: F811
+    serve("api.test")
+    origin = TcpOrigin(ADDRESSES["api.test"], 7, echo)
+    program = """if True:
+        import socket
+        address = socket.gethostbyname("api.test")
+        print("resolved", flush=True), input()
+        stream = socket.create_connection((address, 7))
+        stream.sendall(b"ping"), print(stream.recv(4).decode())
+    """
+    with contextlib.closing(origin):
+        run = user.background(f"{sys.executable} -c '{program}'", "--allow", "api.test")
+        old = user.take_over(wrapper=AS_USER)
+        assert old.process.wait(PATIENCE) == 0
+        assert len(user.sandboxes()) == 2
+        assert run.communicate("\n", PATIENCE)[0] == "ping\n"
+    assert user.sandboxes() == ["default"]
