@@ -3,8 +3,8 @@ include(GNUInstallDirs)
 
 # `policyctl run` looks for proxyd beside itself.
 install(TARGETS proxyd policyctl)
-install(FILES README.md SECURITY.md LICENSE TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(FILES README.md CONTRIBUTING.md SECURITY.md LICENSE TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC PATTERN man EXCLUDE PATTERN __pycache__ EXCLUDE)
 
 set(systemd_sources ${PROJECT_SOURCE_DIR}/packaging/systemd)
 install(PROGRAMS ${systemd_sources}/reload DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/postern)
