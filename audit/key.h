@@ -3,6 +3,7 @@
 
 #include <openssl/types.h>
 
+#include "audit/hash.h"
 #include "common/buf.h"
 #include "common/error.h"
 
@@ -11,7 +12,6 @@
 
 /* Each is lower-case hexadecimal with a terminator. */
 #define KEY_ID_SIZE 17
-#define HASH_TEXT_SIZE 65
 #define SIGNATURE_TEXT_SIZE 129
 
 struct audit_key {
@@ -33,12 +33,3 @@ MUST_CHECK bool audit_key_sign(const struct audit_key *key, struct slice message
                                char signature[SIGNATURE_TEXT_SIZE], struct error *err);
 bool audit_key_has_signed(const struct audit_key *key, struct slice message,
                           struct slice signature);
-
-/* SHA-256. A running digest is NULL when memory has run out, and reading it leaves it usable. */
-void hash_of(struct slice bytes, char hash[HASH_TEXT_SIZE]);
-MUST_CHECK EVP_MD_CTX *hash_begin(void);
-void hash_add(EVP_MD_CTX *digest, struct slice bytes);
-void hash_read(const EVP_MD_CTX *digest, char hash[HASH_TEXT_SIZE]);
-
-/* Whether `text` is exactly `length` lower-case hexadecimal digits. */
-bool hash_is_text(struct slice text, size_t length);

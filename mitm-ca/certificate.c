@@ -1,8 +1,10 @@
-/* The steps that making a CA and minting a leaf have in common. */
+/* Building and reading one certificate, whether a CA's or a leaf. */
 #include <time.h>
 
+#include "common/alloc.h"
 #include "common/clock.h"
 #include "common/random.h"
+#include "common/text.h"
 #include "mitm-ca/internal.h"
 
 /* RFC 5280 §4.1.2.2: positive, and at most 20 octets. */
@@ -68,4 +70,13 @@ bool certificate_validity(const X509 *certificate, struct validity *validity)
 {
     return read_time(X509_get0_notBefore(certificate), &validity->not_before) &&
            read_time(X509_get0_notAfter(certificate), &validity->not_after);
+}
+
+char *certificate_name(const X509_NAME *name, char out[CA_NAME_SIZE])
+{
+    BIO *text = xcheck(BIO_new(BIO_s_mem()));
+    X509_NAME_print_ex(text, name, 0, XN_FLAG_RFC2253 & ~(unsigned long)ASN1_STRFLGS_ESC_MSB);
+    text_escape(memory_contents(text), out, CA_NAME_SIZE);
+    BIO_free(text);
+    return out;
 }

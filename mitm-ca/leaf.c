@@ -100,8 +100,7 @@ static bool check_ca_is_valid(const struct ca *ca, int64_t now, struct error *er
     return (now >= ca->validity.not_before && now < ca->validity.not_after) ||
            FAIL(err, ERROR_UNAVAILABLE,
                 "the CA is valid only from %.10s until %.10s; set the clock right, or replace it "
-                "with "
-                "`policyctl ca rotate --overlap 0` or `policyctl ca import`",
+                "with `policyctl ca rotate --overlap 0` or `policyctl ca import`",
                 clock_format(ca->validity.not_before, from),
                 clock_format(ca->validity.not_after, until));
 }

@@ -4,28 +4,17 @@
 
 #include "common/alloc.h"
 #include "common/clock.h"
+#include "common/hex.h"
 #include "common/text.h"
 #include "mitm-ca/internal.h"
 #include "mitm-ca/leaf.h"
-#include "mitm-ca/succession.h"
-
-char *certificate_name(const X509_NAME *name, char out[CA_NAME_SIZE])
-{
-    BIO *text = xcheck(BIO_new(BIO_s_mem()));
-    X509_NAME_print_ex(text, name, 0, XN_FLAG_RFC2253 & ~(unsigned long)ASN1_STRFLGS_ESC_MSB);
-    text_escape(memory_contents(text), out, CA_NAME_SIZE);
-    BIO_free(text);
-    return out;
-}
 
 char *ca_fingerprint(const struct ca *ca, char out[CA_FINGERPRINT_SIZE])
 {
     uint8_t digest[CA_FINGERPRINT_SIZE / 2];
     int digested = X509_digest(ca->certificate, EVP_sha256(), digest, NULL);
     INVARIANT(digested == 1);
-    for (size_t i = 0; i < sizeof digest; i++)
-        (void)snprintf(out + 2 * i, 3, "%02x", digest[i]);
-    return out;
+    return hex_write(digest, sizeof digest, out);
 }
 
 static json_t *subject_of(const X509 *certificate)

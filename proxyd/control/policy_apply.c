@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "authorizer/snapshot.h"
+#include "common/hex.h"
 #include "common/progress.h"
 #include "common/text.h"
 #include "proxyd/control/change.h"
@@ -222,11 +223,9 @@ static size_t put_sample(json_t *summary, const char *key, const struct rule_cha
 static json_t *digest_of(struct slice text)
 {
     uint8_t bytes[SHA256_DIGEST_LENGTH];
-    AUTO_BUF struct buf hex = {0};
+    char hex[2 * sizeof bytes + 1];
     const uint8_t *digest = xcheck(SHA256((const uint8_t *)text.ptr, text.len, bytes));
-    for (size_t i = 0; i < sizeof bytes; i++)
-        buf_printf(&hex, "%02x", digest[i]);
-    return json_text(buf_slice(&hex));
+    return json_string(hex_write(digest, sizeof bytes, hex));
 }
 
 static json_t *summarise(const struct application *application, struct slice text)
