@@ -101,25 +101,11 @@ static bool read_first_text(struct parse *parse, const struct member *member, vo
     return scanner_string(&parse->scanner, first->len ? &later : first);
 }
 
-static bool read_timestamp(struct parse *parse, const struct member *member, void *place)
+/* A text that the entry does not keep. Its offset is in the parse. */
+static bool read_aside(struct parse *parse, const struct member *member, void *place)
 {
-    (void)member;
     (void)place;
-    return scanner_string(&parse->scanner, &parse->timestamp);
-}
-
-static bool read_decision(struct parse *parse, const struct member *member, void *place)
-{
-    (void)member;
-    (void)place;
-    return scanner_string(&parse->scanner, &parse->decision);
-}
-
-static bool read_mode(struct parse *parse, const struct member *member, void *place)
-{
-    (void)member;
-    (void)place;
-    return scanner_string(&parse->scanner, &parse->mode);
+    return read_text(parse, member, (char *)parse + member->offset);
 }
 
 /* The one under the key "credential" comes first, wherever it stands. */
@@ -148,6 +134,7 @@ static bool read_credential(struct parse *parse, const struct member *member, vo
 
 /* clang-format off */
 #define FIELD(key, read, name) {SLICE_INIT(key), read, offsetof(struct audit_entry, name)}
+#define ASIDE(key, name) {SLICE_INIT(key), read_aside, offsetof(struct parse, name)}
 #define MEMBERS(...) ((const struct member[]){__VA_ARGS__, {{0}}})
 #define OBJECT(key, members) {SLICE_INIT(key), read_object, 0, members}
 #define LIST_OF(item_reader) MEMBERS({.read = (item_reader)})
@@ -170,12 +157,12 @@ static const struct member traffic_members[] = {
 
 static const struct member record_members[] = {
     FIELD("audit_event_id", read_text, event_id),
-    {SLICE_INIT("timestamp"), read_timestamp},
+    ASIDE("timestamp", timestamp),
     FIELD("action_type", read_text, action_type),
     FIELD("hostname", read_text, hostname),
     FIELD("org_name", read_text, org_name),
-    {SLICE_INIT("decision"), read_decision},
-    {SLICE_INIT("enforcement_mode"), read_mode},
+    ASIDE("decision", decision),
+    ASIDE("enforcement_mode", mode),
     FIELD("resource_id", read_text, resource),
     FIELD("sandbox", read_text, sandbox),
     FIELD("sandbox_uid", read_text, sandbox_uid),

@@ -33,8 +33,8 @@ static int64_t change_time(const struct stat *info)
 
 void listing_add(struct listing *listing, struct slice path)
 {
-    if (slice_ends_with(path, SLICE(".jsonl" LISTING_UNFINISHED)))
-        path.len -= strlen(LISTING_UNFINISHED);
+    if (slice_ends_with(path, SLICE(".jsonl" AUDIT_UNFINISHED)))
+        path.len -= strlen(AUDIT_UNFINISHED);
     if (table_find(&listing->by_path, path))
         return;
     struct listed_file *file = xcalloc(1, sizeof *file + path.len + 1);

@@ -5,8 +5,6 @@
 #include "audit/reader.h"
 #include "common/table.h"
 
-#define LISTING_UNFINISHED ".tmp"
-
 struct listed_file {
     struct table_entry by_path;
     int64_t start; /* of its records; for the reader to fill */

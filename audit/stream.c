@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "audit/listing.h"
+#include "audit/file.h"
 #include "common/alloc.h"
 #include "common/progress.h"
 #include "common/text.h"
@@ -25,7 +25,7 @@ static bool open_either(struct stream *stream, const char *path)
     for (int attempt = 0; attempt < 3; attempt++) {
         stream->unfinished = attempt == 1;
         free(stream->path);
-        stream->path = xformat("%s%s", path, stream->unfinished ? LISTING_UNFINISHED : "");
+        stream->path = xformat("%s%s", path, stream->unfinished ? AUDIT_UNFINISHED : "");
         stream->fd = open(stream->path, O_RDONLY | O_CLOEXEC);
         if (stream->fd >= 0 || errno != ENOENT)
             break;

@@ -66,6 +66,17 @@ static file_ref find_faulty(struct run all, const char *name)
     return NULL;
 }
 
+/* The open file that has taken the name of a finished one. */
+static file_ref find_unsealed(struct run all, const char *name)
+{
+    AUTO_FREE char *open_name = xformat("%s" AUDIT_UNFINISHED, name);
+    for (size_t i = 0; i < all.count; i++) {
+        if (!all.files[i]->is_signed && strcmp(all.files[i]->name, open_name) == 0)
+            return all.files[i];
+    }
+    return NULL;
+}
+
 /* Each of these three is false. */
 static bool fail(struct inquiry *inquiry, const char *name, const char *reason)
 {
@@ -80,17 +91,6 @@ static bool blame(struct inquiry *inquiry, file_ref file, const char *reason)
     fail(inquiry, file->name, reason);
     json_object_set_new(inquiry->failure, "path", json_text(slice_of(file->path)));
     return false;
-}
-
-/* The open file that has taken the name of a finished one. */
-static file_ref find_unsealed(struct run all, const char *name)
-{
-    AUTO_FREE char *open_name = xformat("%s" AUDIT_UNFINISHED, name);
-    for (size_t i = 0; i < all.count; i++) {
-        if (!all.files[i]->is_signed && strcmp(all.files[i]->name, open_name) == 0)
-            return all.files[i];
-    }
-    return NULL;
 }
 
 /* The seals after `before` are absent, up to and with `link`. Their files may be there, but
