@@ -14,7 +14,6 @@
 #include "common/random.h"
 #include "common/store_advice.h"
 #include "common/text.h"
-#include "credstore/store.h"
 
 #define START_AFRESH "run `policyctl secret rm --all` and set the secrets again"
 

@@ -3,6 +3,9 @@
 
 #include "credstore/secret.h"
 
+/* In the home. */
+#define SECRET_KEY_FILE_NAME "secrets.key"
+
 struct cipher {
     char *path; /* of the key file */
     uint8_t key[32];

@@ -4,16 +4,8 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "credstore/keep.h"
 #include "credstore/keyring_parts.h"
-
-struct slice keyring_keep(struct keyring *keyring, struct slice text)
-{
-    char *copy = xcheck(arena_alloc(&keyring->arena, text.len + 1));
-    if (text.len)
-        memcpy(copy, text.ptr, text.len);
-    copy[text.len] = '\0';
-    return (struct slice){copy, text.len};
-}
 
 static struct scope *find_scope(const struct keyring *keyring, const char *sandbox)
 {
@@ -28,7 +20,7 @@ struct scope *keyring_scope(struct keyring *keyring, const char *sandbox)
         return scope;
     scope = xcheck(arena_alloc(&keyring->arena, sizeof *scope));
     *scope = (struct scope){0};
-    struct slice name = keyring_keep(keyring, slice_of(sandbox));
+    struct slice name = keep_terminated(&keyring->arena, slice_of(sandbox));
     return xcheck(table_add(&keyring->sandboxes, &scope->entry, name) ? scope : NULL);
 }
 

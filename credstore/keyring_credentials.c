@@ -1,5 +1,6 @@
 /* The credentials of each kind of secret. */
 #include "common/alloc.h"
+#include "credstore/keep.h"
 #include "credstore/keyring_parts.h"
 #include "credstore/service.h"
 
@@ -13,7 +14,7 @@ static const char *text_at(const json_t *object, const char *key)
 
 static struct slice keep(const struct builder *builder, const char *text)
 {
-    return keyring_keep(builder->keyring, slice_of(text));
+    return keep_terminated(&builder->keyring->arena, slice_of(text));
 }
 
 static struct original *new_original(struct keyring *keyring)
@@ -83,7 +84,7 @@ static bool add_registry(struct builder *builder, const struct held *secret)
     const char *authority = scheme_end ? scheme_end + strlen("://") : terms->auth_endpoint;
     struct slice host = {authority, strcspn(authority, "/?#")};
     struct slice path = {authority + host.len, strcspn(authority + host.len, "?#")};
-    field.hosts = keyring_keep(builder->keyring, host).ptr;
+    field.hosts = keep_terminated(&builder->keyring->arena, host).ptr;
     struct credential *endpoint = add(builder, secret, NULL, &field);
     if (endpoint)
         endpoint->path = path.len ? path : SLICE("/");

@@ -50,9 +50,6 @@ struct builder {
 
 /* keyring.c */
 
-/* The copy has a terminator. */
-struct slice keyring_keep(struct keyring *keyring, struct slice text);
-
 /* Finds or adds it. NULL is the global scope. */
 struct scope *keyring_scope(struct keyring *keyring, const char *sandbox);
 

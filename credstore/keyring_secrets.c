@@ -1,5 +1,6 @@
 /* The secrets that a keyring holds, and which supplies it takes over from the one before. */
 #include "common/alloc.h"
+#include "credstore/keep.h"
 #include "credstore/keyring_parts.h"
 #include "credstore/row.h"
 
@@ -40,7 +41,7 @@ static void keep_texts(struct keyring *keyring, struct secret_terms *terms)
                             &terms->auth_endpoint};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (*texts[i])
-            *texts[i] = keyring_keep(keyring, slice_of(*texts[i])).ptr;
+            *texts[i] = keep_terminated(&keyring->arena, slice_of(*texts[i])).ptr;
     }
 }
 
@@ -48,10 +49,11 @@ static struct held *hold(struct keyring *keyring, const struct secret_row *row)
 {
     AUTO_FREE char *identity = identity_of(&row->terms);
     struct held *held = xcheck(arena_alloc(&keyring->arena, sizeof *held));
-    *held = (struct held){.terms = row->terms, .sealed = keyring_keep(keyring, row->sealed)};
+    *held =
+        (struct held){.terms = row->terms, .sealed = keep_terminated(&keyring->arena, row->sealed)};
     keep_texts(keyring, &held->terms);
     held->name = slice_of(secret_name(&held->terms));
-    struct slice key = keyring_keep(keyring, slice_of(identity));
+    struct slice key = keep_terminated(&keyring->arena, slice_of(identity));
     return xcheck(table_add(&keyring->held, &held->entry, key) ? held : NULL);
 }
 

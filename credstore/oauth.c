@@ -2,6 +2,7 @@
 
 #include "common/alloc.h"
 #include "common/clock.h"
+#include "credstore/keep.h"
 #include "credstore/secret.h"
 
 static const char *text_at(const json_t *block, const char *part, const char *key,
@@ -11,24 +12,28 @@ static const char *text_at(const json_t *block, const char *part, const char *ke
     return json_string_length(value) ? json_string_value(value) : otherwise;
 }
 
-static const char *keep(struct arena *arena, const char *first, const char *second)
+static const char *keep(struct arena *arena, const char *text)
+{
+    return keep_terminated(arena, slice_of(text)).ptr;
+}
+
+static const char *keep_joined(struct arena *arena, const char *first, const char *second)
 {
     AUTO_FREE char *joined = xformat("%s%s", first, second);
-    size_t size = strlen(joined) + 1;
-    return memcpy(xcheck(arena_alloc(arena, size)), joined, size);
+    return keep(arena, joined);
 }
 
 static const char *keep_sentinel(struct arena *arena, const json_t *block, const char *key,
                                  const char *service, const char *ending)
 {
     const char *given = text_at(block, "sentinels", key, NULL);
-    return given ? keep(arena, given, "") : keep(arena, service, ending);
+    return given ? keep(arena, given) : keep_joined(arena, service, ending);
 }
 
 static const char *keep_field(struct arena *arena, const json_t *block, const char *key,
                               const char *usual)
 {
-    return keep(arena, text_at(block, "responseFields", key, usual), "");
+    return keep(arena, text_at(block, "responseFields", key, usual));
 }
 
 static const char *keep_hosts(struct arena *arena, const json_t *hosts)
@@ -39,7 +44,7 @@ static const char *keep_hosts(struct arena *arena, const json_t *hosts)
             buf_append_byte(&joined, HOST_SEPARATOR);
         buf_append(&joined, json_slice(json_array_get(hosts, i)));
     }
-    return keep(arena, buf_string(&joined), "");
+    return keep(arena, buf_string(&joined));
 }
 
 bool oauth_is_managed(const json_t *block)
@@ -54,8 +59,8 @@ bool oauth_read(const json_t *block, const char *service, struct arena *arena, s
     const char *host = text_at(block, "tokenEndpoint", "host", "");
     const char *path = text_at(block, "tokenEndpoint", "path", NULL);
     *oauth = (struct oauth){
-        .token_path = path ? keep(arena, path, "") : NULL,
-        .endpoint = keep(arena, host, path ? path : ""),
+        .token_path = path ? keep(arena, path) : NULL,
+        .endpoint = keep_joined(arena, host, path ? path : ""),
         .hosts = keep_hosts(arena, json_object_get(block, "resourceHosts")),
         .access_sentinel =
             keep_sentinel(arena, block, "accessToken", service, "-access-" SECRET_SHARED_SENTINEL),

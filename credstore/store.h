@@ -5,9 +5,6 @@
 
 #include "credstore/request.h"
 
-/* In the home. */
-#define SECRET_KEY_FILE_NAME "secrets.key"
-
 /* For db_open. */
 extern const char secret_store_migration_1[];
 

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "credstore/keep.h"
 
 struct supply {
     atomic_size_t references;
@@ -22,23 +23,14 @@ struct supply {
     char failure[200];  /* empty if it succeeded */
 };
 
-static const char *keep_terminated(struct arena *arena, struct slice text)
-{
-    char *copy = xcheck(arena_alloc(arena, text.len + 1));
-    if (text.len)
-        memcpy(copy, text.ptr, text.len);
-    copy[text.len] = '\0';
-    return copy;
-}
-
 struct supply *supply_new(const struct source *source)
 {
     struct supply *supply = xcalloc(1, sizeof *supply);
     atomic_init(&supply->references, 1);
     pthread_mutex_init(&supply->lock, NULL);
     supply->source = *source;
-    supply->source.name = keep_terminated(&supply->source_texts, slice_of(source->name));
-    supply->source.text.ptr = keep_terminated(&supply->source_texts, source->text);
+    supply->source.name = keep_terminated(&supply->source_texts, slice_of(source->name)).ptr;
+    supply->source.text = keep_terminated(&supply->source_texts, source->text);
     return supply;
 }
 

@@ -7,7 +7,7 @@
 #include "audit/space.h"
 #include "common/home.h"
 #include "common/store_advice.h"
-#include "credstore/store.h"
+#include "credstore/cipher.h"
 #include "mitm-ca/report.h"
 #include "policyctl/answer.h"
 #include "policyctl/diagnose.h"

@@ -3,6 +3,7 @@
 
 #include "common/alloc.h"
 #include "common/file.h"
+#include "credstore/cipher.h"
 #include "credstore/keyring.h"
 #include "credstore/row.h"
 #include "tests/unit/credstore/fixture.h"
