@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/clock.h"
 #include "proxyd/metrics/health.h"
 
 struct family {

@@ -1,7 +1,7 @@
 /* A report in Prometheus's text format. Every label's values are fixed in the code. */
 #pragma once
 
-#include "proxyd/metrics/survey.h"
+#include "proxyd/metrics/report.h"
 
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

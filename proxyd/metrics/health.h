@@ -2,7 +2,7 @@
  * reach the listener reads them. */
 #pragma once
 
-#include "proxyd/metrics/survey.h"
+#include "proxyd/metrics/report.h"
 
 /* Each appends "ok", or a line for each reason why not, and returns the HTTP status. */
 unsigned health_write_live(const struct report *report, struct buf *out);
@@ -13,7 +13,3 @@ const char *health_reason(size_t index);
 bool health_reason_holds(size_t index, const struct report *report);
 
 bool health_audit_is_unwritable(const struct report *report);
-
-/* The status's member at a path such as "audit.records", or NULL. */
-const json_t *report_find(const struct report *report, const char *path);
-bool report_says(const struct report *report, const char *path, const char *text);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxyd/http/message.h"
-#include "proxyd/metrics/survey.h"
+#include "proxyd/metrics/report.h"
 
 struct page {
     const char *path, *type;

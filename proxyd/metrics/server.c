@@ -8,6 +8,7 @@
 #include "proxyd/http/h1_head.h"
 #include "proxyd/metrics/routes.h"
 #include "proxyd/metrics/spares.h"
+#include "proxyd/metrics/survey.h"
 #include "proxyd/net/listener.h"
 
 #define CLIENT_PATIENCE (5 * SECOND) /* to send a request, and again to take the response */

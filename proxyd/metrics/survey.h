@@ -3,23 +3,8 @@
 #pragma once
 
 #include "proxyd/control/control.h"
+#include "proxyd/metrics/report.h"
 #include "proxyd/worker.h"
-
-/* A worker's numbers, or the sum of all. It holds only uint64_t, so that it adds up as an array. */
-struct sample {
-    uint64_t counters[COUNTER_COUNT];
-    struct measures measures;
-    uint64_t idle_upstreams, busy_upstreams, origins;
-    uint64_t accept_failing;
-};
-
-/* Whoever has not answered is given as it last answered. */
-struct report {
-    struct sample sum;
-    size_t stuck_workers;
-    bool status_late;
-    json_t *status; /* that of `policyctl status`, with "process"; NULL until one has come */
-};
 
 struct survey;
 
