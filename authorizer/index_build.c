@@ -86,11 +86,10 @@ static struct draft *node_for_glob(struct builder *builder, struct slice pattern
 static struct draft *node_for_prefix(struct builder *builder, const struct cidr *cidr,
                                      uint8_t *traits)
 {
-    bool ipv4 = address_is_ipv4(&cidr->base);
-    struct prefix_lengths *lengths = &builder->index->prefixes[ipv4];
+    struct prefix_lengths *lengths = &builder->index->prefixes[address_is_ipv4(&cidr->base)];
     if (!memchr(lengths->items, cidr->bits, lengths->count))
         lengths->items[lengths->count++] = cidr->bits;
-    if (cidr->bits != (ipv4 ? ADDRESS_BITS - 32 : 0))
+    if (!cidr_is_whole_family(cidr))
         *traits |= TRAIT_LITERAL;
     if (cidr->bits == ADDRESS_BITS)
         *traits |= TRAIT_ONE_ADDRESS;

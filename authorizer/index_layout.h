@@ -25,8 +25,6 @@
 #include "common/table.h"
 #include "rules/glob.h"
 
-#define ADDRESS_BITS 128
-
 /* What may be left of the name, to the left of all that the steps matched. */
 enum reach {
     REACH_NOTHING,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/un.h>
 
+#include "common/alloc.h"
 #include "common/text.h"
 
 enum {
@@ -83,7 +84,7 @@ bool address_equal(const struct address *a, const struct address *b)
 struct cidr cidr_around(const struct address *address, unsigned bits)
 {
     struct cidr cidr = {.bits = (uint8_t)bits};
-    INVARIANT(bits <= 128);
+    INVARIANT(bits <= ADDRESS_BITS);
     memcpy(cidr.base.bytes, address->bytes, bits / 8);
     if (bits % 8)
         cidr.base.bytes[bits / 8] = address->bytes[bits / 8] & (uint8_t)(0xff00 >> bits % 8);
@@ -99,12 +100,12 @@ bool cidr_parse(struct slice text, struct cidr *cidr, struct error *err)
     if (!address_parse(base, &address))
         return FAIL_INVALID(err, "'%s' is not an address or a CIDR; write one like 10.0.0.0/8",
                             SHOWN(text));
-    unsigned longest = slice_has(base, ':') ? 128 : 32;
+    unsigned longest = slice_has(base, ':') ? ADDRESS_BITS : 32;
     uint64_t bits = longest;
     if (has_length && !slice_to_uint(length, longest, &bits))
         return FAIL_INVALID(err, "'%s' has a bad prefix length; write a number from 0 to %u",
                             SHOWN(text), longest);
-    *cidr = cidr_around(&address, (unsigned)bits + 128 - longest);
+    *cidr = cidr_around(&address, (unsigned)bits + ADDRESS_BITS - longest);
     if (!address_equal(&cidr->base, &address)) {
         char network[CIDR_TEXT_SIZE];
         return FAIL_INVALID(err, "'%s' has host bits set; write %s, or %s for the one address",
@@ -126,6 +127,21 @@ bool cidr_contains(const struct cidr *cidr, const struct address *address)
     struct cidr around = cidr_around(address, cidr->bits);
     return address_equal(&around.base, &cidr->base) &&
            address_is_ipv4(address) == address_is_ipv4(&cidr->base);
+}
+
+bool cidr_is_whole_family(const struct cidr *cidr)
+{
+    return cidr->bits == (address_is_ipv4(&cidr->base) ? IPV4_PREFIX_BITS : 0);
+}
+
+bool cidr_list_add(struct cidr_list *list, struct slice text, struct error *err)
+{
+    struct cidr cidr;
+    if (!cidr_parse(text, &cidr, err))
+        return false;
+    list->items = xgrow(list->items, list->count, sizeof *list->items);
+    list->items[list->count++] = cidr;
+    return true;
 }
 
 bool cidr_list_contains(const struct cidr_list *list, const struct address *address)
@@ -151,8 +167,8 @@ static bool parse_unix(struct slice text, struct endpoint *endpoint, struct erro
 
 static bool parse_endpoint_address(struct slice text, struct address *address)
 {
-    if (slice_starts_with(text, SLICE("[")) && slice_ends_with(text, SLICE("]")))
-        return address_parse(slice_skip(slice_head(text, text.len - 1), 1), address);
+    if (slice_unbracket(&text))
+        return address_parse(text, address);
     if (slice_equal_fold(text, SLICE("localhost")))
         text = SLICE("127.0.0.1");
     return !slice_has(text, ':') && address_parse(text, address);

@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/slice.h"
 
+#define ADDRESS_BITS 128
 #define ADDRESS_TEXT_SIZE 46
 #define CIDR_TEXT_SIZE (ADDRESS_TEXT_SIZE + 4)
 #define ENDPOINT_TEXT_SIZE 120
@@ -48,12 +49,16 @@ struct cidr cidr_around(const struct address *address, unsigned bits);
 
 /* An IPv6 prefix holds no IPv4 address, not even ::/0. */
 bool cidr_contains(const struct cidr *cidr, const struct address *address);
+/* Whether it is 0.0.0.0/0 or ::/0. */
+bool cidr_is_whole_family(const struct cidr *cidr);
 
 struct cidr_list {
     struct cidr *items;
     size_t count;
 };
 
+/* Parses `text` and appends it. For management code: see common/alloc.h. */
+MUST_CHECK bool cidr_list_add(struct cidr_list *list, struct slice text, struct error *err);
 bool cidr_list_contains(const struct cidr_list *list, const struct address *address);
 
 /* Where a socket listens or connects. */

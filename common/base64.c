@@ -9,22 +9,14 @@ void base64_encode(struct buf *out, struct slice bytes)
         buf_commit(out, (size_t)EVP_EncodeBlock(room, (const uint8_t *)bytes.ptr, (int)bytes.len));
 }
 
-static bool is_base64_digit(char c)
-{
-    char lower = ascii_lower(c);
-    return (lower >= 'a' && lower <= 'z') || ascii_is_digit(c) || c == '+' || c == '/';
-}
-
 /* OpenSSL skips white space, wants whole groups and counts padding as data, so it gets only
  * checked digits, with the last group filled up. */
 bool base64_decode(struct buf *out, struct slice text)
 {
     for (int i = 0; i < 2 && slice_ends_with(text, SLICE("=")); i++)
         text.len--;
-    for (size_t i = 0; i < text.len; i++) {
-        if (!is_base64_digit(text.ptr[i]))
-            return false;
-    }
+    if (!slice_is_made_of(text, "+/"))
+        return false;
     size_t odd = text.len % 4;
     size_t whole = text.len - odd;
     uint8_t *room = odd == 1 ? NULL : (uint8_t *)buf_reserve(out, whole / 4 * 3 + 3);

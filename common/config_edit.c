@@ -40,9 +40,7 @@ static struct place locate(struct place here)
 
 static bool needs_no_quotes(struct slice text, bool in_brackets)
 {
-    static const char safe[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789./_-:";
-    return text.len && strspn(text.ptr, safe) == text.len && text.ptr[0] != '-' &&
+    return text.len && slice_is_made_of(text, "./_-:") && text.ptr[0] != '-' &&
            text.ptr[0] != ':' &&
            (in_brackets ? !slice_has(text, ':') : text.ptr[text.len - 1] != ':');
 }
@@ -302,8 +300,8 @@ static bool edit(struct slice text, const char *name, const char *key, json_t *v
     json_decref(values);
     if (!ok)
         return false;
-    if (slice_starts_with(text, UTF8_BOM))
-        buf_append(out, UTF8_BOM);
+    if (slice_starts_with(text, TEXT_BYTE_ORDER_MARK))
+        buf_append(out, TEXT_BYTE_ORDER_MARK);
     buf_append(out, buf_slice(&edited));
     return !out->failed || FAIL(err, ERROR_INTERNAL, "no memory to edit %s", name);
 }

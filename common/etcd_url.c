@@ -4,16 +4,6 @@
 
 #define EXAMPLE "write one like etcds://a.example:2379,b.example:2379/postern/policy"
 
-static bool is_name(struct slice host)
-{
-    for (size_t i = 0; i < host.len; i++) {
-        char c = ascii_lower(host.ptr[i]);
-        if (!ascii_is_digit(c) && (c < 'a' || c > 'z') && !slice_has(SLICE(".-_"), c))
-            return false;
-    }
-    return host.len > 0;
-}
-
 static bool is_member(struct slice member)
 {
     struct slice host;
@@ -23,7 +13,7 @@ static bool is_member(struct slice member)
     uint64_t number;
     if (slice_starts_with(member, SLICE("[")))
         return endpoint_parse(member, &endpoint, &ignored) && endpoint.port;
-    return slice_cut(member, ':', &host, &port) && is_name(host) &&
+    return slice_cut(member, ':', &host, &port) && host.len && slice_is_made_of(host, ".-_") &&
            slice_to_uint(port, UINT16_MAX, &number) && number;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "common/percent.h"
 #include "common/text.h"
 
 static const struct {
@@ -32,21 +33,14 @@ static bool take_scheme(struct slice *url, struct parent *parent)
 
 static bool decode(struct slice text, char out[PARENT_PART_SIZE], struct error *err)
 {
+    if (percent_has_bad_escape(text))
+        return FAIL_INVALID(err, "the credentials hold a %% that starts no escape; write %%25");
     for (size_t length = 0; text.len; length++) {
-        int byte = (uint8_t)text.ptr[0];
-        size_t taken = byte == '%' ? 3 : 1;
-        if (taken == 3) {
-            int high = text.len >= 3 ? ascii_hex_value(text.ptr[1]) : -1;
-            int low = text.len >= 3 ? ascii_hex_value(text.ptr[2]) : -1;
-            byte = high < 0 || low < 0 ? -1 : high * 16 + low;
-        }
-        if (byte < 0)
-            return FAIL_INVALID(err, "the credentials hold a %% that starts no escape; write %%25");
-        if (byte < ' ' || length == PARENT_PART_SIZE - 1)
+        char byte = percent_take(&text);
+        if ((uint8_t)byte < ' ' || length == PARENT_PART_SIZE - 1)
             return FAIL_INVALID(err, "the user and the password may each have at most 255 bytes, "
                                      "and no control character");
-        out[length] = (char)byte;
-        text = slice_skip(text, taken);
+        out[length] = byte;
     }
     return true;
 }
@@ -71,12 +65,7 @@ static bool is_name(struct slice text)
     if (text.len == 0 || text.len > 253)
         return false;
     while (slice_next(&text, '.', &label)) {
-        for (size_t i = 0; i < label.len; i++) {
-            char c = ascii_lower(label.ptr[i]);
-            if (!(c >= 'a' && c <= 'z') && !ascii_is_digit(c) && c != '-' && c != '_')
-                return false;
-        }
-        if (label.len == 0 || label.len > 63)
+        if (label.len == 0 || label.len > 63 || !slice_is_made_of(label, "-_"))
             return false;
     }
     return true;
@@ -148,24 +137,13 @@ void parent_blot_credentials(char *text)
         memset(slashes + 3, '*', (size_t)(at - slashes) - 3);
 }
 
-static bool add_range(struct cidr_list *ranges, struct slice text, struct error *err)
-{
-    struct cidr cidr;
-    if (!cidr_parse(text, &cidr, err))
-        return false;
-    ranges->items = xgrow(ranges->items, ranges->count, sizeof *ranges->items);
-    ranges->items[ranges->count++] = cidr;
-    return true;
-}
-
 bool bypass_add(struct bypass_list *list, struct slice item, struct error *err)
 {
     struct address address;
     struct slice name = item;
-    if (slice_starts_with(name, SLICE("[")) && slice_ends_with(name, SLICE("]")))
-        name = slice_skip(slice_head(name, name.len - 1), 1);
+    slice_unbracket(&name);
     if (address_parse(name, &address) || (slice_has(name, '/') && !slice_has(name, '@')))
-        return add_range(&list->ranges, name, err);
+        return cidr_list_add(&list->ranges, name, err);
     if (slice_starts_with(name, SLICE("*.")))
         name = slice_skip(name, 1);
     name = without_suffix(slice_skip(name, slice_starts_with(name, SLICE("."))), SLICE("."));

@@ -16,19 +16,9 @@ void quote_for_terminal(struct buf *out, struct slice text)
     }
 }
 
-static bool is_plain_word(struct slice text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = ascii_lower(text.ptr[i]);
-        if (!(c >= 'a' && c <= 'z') && !ascii_is_digit(c) && !slice_has(SLICE("%+,-./:@_"), c))
-            return false;
-    }
-    return text.len > 0;
-}
-
 void quote_for_shell(struct buf *out, struct slice text)
 {
-    if (is_plain_word(text)) {
+    if (text.len && slice_is_made_of(text, "%+,-./:@_")) {
         buf_append(out, text);
         return;
     }

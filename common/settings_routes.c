@@ -1,6 +1,5 @@
 /* The types of the settings that say which way traffic goes. */
 #include "common/settings_table.h"
-#include "common/text.h"
 
 static bool parse_parent(const struct setting_input *input, void *field, struct error *err)
 {
@@ -45,33 +44,7 @@ static void clear_bypass(void *field)
     bypass_free(field);
 }
 
-static bool parse_choice(const struct setting_input *input, void *field, struct error *err)
-{
-    const char *const *words = input->setting->words;
-    struct choice *choice = field;
-    for (size_t i = 0; i < COUNT_OF(input->setting->words); i++) {
-        if (slice_equal_fold(input->text, slice_of(words[i]))) {
-            *choice = (struct choice){(int)i, words[i]};
-            return true;
-        }
-    }
-    return FAIL_INVALID(err, "'%s' is not a choice here; write %s or %s", SHOWN(input->text),
-                        words[0], words[1]);
-}
-
-static json_t *choice_to_json(const void *field)
-{
-    const struct choice *choice = field;
-    return choice->word ? json_string(choice->word) : json_null();
-}
-
-static void clear_choice(void *field)
-{
-    *(struct choice *)field = (struct choice){0};
-}
-
 const struct setting_type setting_parent = {"proxy URL", parse_parent, parent_to_json,
                                             clear_parent};
 const struct setting_type setting_bypass = {"hosts", parse_bypass, bypass_to_json, clear_bypass,
                                             .list = true};
-const struct setting_type setting_choice = {"choice", parse_choice, choice_to_json, clear_choice};

@@ -36,6 +36,31 @@ static void clear_boolean(void *field)
     *(bool *)field = false;
 }
 
+static bool parse_choice(const struct setting_input *input, void *field, struct error *err)
+{
+    const char *const *words = input->setting->words;
+    struct choice *choice = field;
+    for (size_t i = 0; i < COUNT_OF(input->setting->words); i++) {
+        if (slice_equal_fold(input->text, slice_of(words[i]))) {
+            *choice = (struct choice){(int)i, words[i]};
+            return true;
+        }
+    }
+    return FAIL_INVALID(err, "'%s' is not a choice here; write %s or %s", SHOWN(input->text),
+                        words[0], words[1]);
+}
+
+static json_t *choice_to_json(const void *field)
+{
+    const struct choice *choice = field;
+    return choice->word ? json_string(choice->word) : json_null();
+}
+
+static void clear_choice(void *field)
+{
+    *(struct choice *)field = (struct choice){0};
+}
+
 static void clear_number(void *field)
 {
     *(uint64_t *)field = 0;
@@ -204,10 +229,8 @@ static bool parse_port(const struct setting_input *input, void *field, struct er
 static bool parse_server(const struct setting_input *input, void *field, struct error *err)
 {
     struct endpoint endpoint = {.port = DNS_PORT};
-    bool bracketed =
-        slice_starts_with(input->text, SLICE("[")) && slice_ends_with(input->text, SLICE("]"));
-    struct slice bare =
-        bracketed ? slice_skip(slice_head(input->text, input->text.len - 1), 1) : input->text;
+    struct slice bare = input->text;
+    slice_unbracket(&bare);
     if (!address_parse(bare, &endpoint.address) &&
         (!endpoint_parse(input->text, &endpoint, err) || endpoint.path[0]))
         return FAIL_INVALID(err,
@@ -236,13 +259,7 @@ static void clear_endpoints(void *field)
 
 static bool parse_cidr(const struct setting_input *input, void *field, struct error *err)
 {
-    struct cidr_list *list = field;
-    struct cidr cidr;
-    if (!cidr_parse(input->text, &cidr, err))
-        return false;
-    list->items = xgrow(list->items, list->count, sizeof *list->items);
-    list->items[list->count++] = cidr;
-    return true;
+    return cidr_list_add(field, input->text, err);
 }
 
 static json_t *cidrs_to_json(const void *field)
@@ -264,6 +281,7 @@ static void clear_cidrs(void *field)
 
 const struct setting_type setting_boolean = {"boolean", parse_boolean, boolean_to_json,
                                              clear_boolean};
+const struct setting_type setting_choice = {"choice", parse_choice, choice_to_json, clear_choice};
 const struct setting_type setting_count = {"count", parse_count, count_to_json, clear_number};
 const struct setting_type setting_size = {"size", parse_size, size_to_json, clear_number};
 const struct setting_type setting_duration = {"duration", parse_duration, duration_to_json,

@@ -1,5 +1,32 @@
 #include "common/slice.h"
 
+bool slice_is_made_of(struct slice s, const char *others)
+{
+    for (size_t i = 0; i < s.len; i++) {
+        char c = s.ptr[i];
+        if (!ascii_is_letter(c) && !ascii_is_digit(c) && !slice_has(slice_of(others), c))
+            return false;
+    }
+    return true;
+}
+
+bool slice_has_control(struct slice s)
+{
+    for (size_t i = 0; i < s.len; i++) {
+        if ((uint8_t)s.ptr[i] < ' ' || s.ptr[i] == 0x7f)
+            return true;
+    }
+    return false;
+}
+
+bool slice_unbracket(struct slice *s)
+{
+    if (!slice_starts_with(*s, SLICE("[")) || !slice_ends_with(*s, SLICE("]")))
+        return false;
+    *s = slice_skip(slice_head(*s, s->len - 1), 1);
+    return true;
+}
+
 bool slice_cut(struct slice s, char separator, struct slice *before, struct slice *after)
 {
     const char *found = s.len ? memchr(s.ptr, separator, s.len) : NULL;

@@ -61,6 +61,11 @@ static inline char ascii_lower(char c)
     return (char)(c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c);
 }
 
+static inline bool ascii_is_letter(char c)
+{
+    return ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z';
+}
+
 static inline bool ascii_is_digit(char c)
 {
     return c >= '0' && c <= '9';
@@ -87,6 +92,13 @@ static inline bool slice_equal_fold(struct slice a, struct slice b)
     return true;
 }
 
+/* Whether every byte is an ASCII letter, a digit or one of `others`. True of the empty slice. */
+bool slice_is_made_of(struct slice s, const char *others);
+/* Whether it has an ASCII control byte, be it only a tab. */
+bool slice_has_control(struct slice s);
+
+/* Takes off a '[' and a ']' that enclose it. False, with no change, unless both are there. */
+bool slice_unbracket(struct slice *s);
 /* Splits at the first `separator`. Without one it is false, `before` is all and `after` empty. */
 bool slice_cut(struct slice s, char separator, struct slice *before, struct slice *after);
 

@@ -36,11 +36,6 @@ static const struct unit size_units[] = {
     {0},
 };
 
-static bool is_letter(char c)
-{
-    return ascii_lower(c) >= 'a' && ascii_lower(c) <= 'z';
-}
-
 static struct slice take_while(struct slice *rest, bool (*belongs)(char))
 {
     size_t length = 0;
@@ -80,7 +75,7 @@ static bool take_amount(struct slice *rest, const struct unit *units,
             return false;
     }
     *rest = slice_trim(*rest);
-    struct slice name = take_while(rest, is_letter);
+    struct slice name = take_while(rest, ascii_is_letter);
     *rest = slice_trim(*rest);
     while (units->name && !same(name, slice_of(units->name)))
         units++;

@@ -176,8 +176,8 @@ bool yaml_source_open(struct yaml_source *source, struct slice text, const char 
     const char *encoding = encoding_of(text);
     if (encoding && !convert(source, encoding, err))
         return false;
-    while (slice_starts_with(source->text, UTF8_BOM))
-        source->text = slice_skip(source->text, UTF8_BOM.len);
+    while (slice_starts_with(source->text, TEXT_BYTE_ORDER_MARK))
+        source->text = slice_skip(source->text, TEXT_BYTE_ORDER_MARK.len);
     if (!check_pastes(source, 1, err) || !check_directives(source, err) ||
         !join_surrogates(source, err))
         return false;

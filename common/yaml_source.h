@@ -7,7 +7,6 @@
 #include "common/buf.h"
 #include "common/error.h"
 
-#define UTF8_BOM SLICE("\xef\xbb\xbf")
 #define NO_BREAK_SPACE SLICE("\xc2\xa0")
 #define NO_BREAK_SPACE_ADVICE "a no-break space (U+00A0) is no space to YAML; type an ordinary one"
 

@@ -35,16 +35,6 @@ const char *payload_source_name(enum source_kind source)
     return (size_t)source < COUNT_OF(source_names) ? source_names[source] : "unknown";
 }
 
-bool payload_is_made_of(struct slice text, struct slice others)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        char c = ascii_lower(text.ptr[i]);
-        if (!(c >= 'a' && c <= 'z') && !ascii_is_digit(c) && !slice_has(others, c))
-            return false;
-    }
-    return true;
-}
-
 static bool check_value(struct slice value, struct error *err)
 {
     if (value.len == 0)
@@ -86,7 +76,7 @@ static bool is_secrets_manager_arn(struct slice text)
     for (size_t i = 0; i < COUNT_OF(fixed); i++) {
         if (!slice_next(&text, ':', &part) || part.len == 0 ||
             !(fixed[i] ? slice_equal(part, slice_of(fixed[i]))
-                       : payload_is_made_of(part, SLICE("/_+=.@-!"))))
+                       : slice_is_made_of(part, "/_+=.@-!")))
             return false;
     }
     return !text.ptr;

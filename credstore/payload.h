@@ -30,6 +30,3 @@ MUST_CHECK bool payload_check_public(const struct secret_request *request, const
 
 const char *payload_mode_name(enum secret_mode mode);
 const char *payload_source_name(enum source_kind source);
-
-/* Whether it has only letters, digits and bytes of `others`. */
-bool payload_is_made_of(struct slice text, struct slice others);

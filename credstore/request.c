@@ -50,7 +50,7 @@ bool placeholder_fits_template(const char *placeholder, const char *template)
 
 static bool check_env(struct slice env, struct error *err)
 {
-    if (env.len && !ascii_is_digit(env.ptr[0]) && payload_is_made_of(env, SLICE("_")))
+    if (env.len && !ascii_is_digit(env.ptr[0]) && slice_is_made_of(env, "_"))
         return true;
     struct slice name = slice_head(env, slice_find(env, SLICE("=")));
     return FAIL_INVALID(err,
@@ -63,7 +63,7 @@ static bool check_placeholder(struct slice template, struct error *err)
 {
     AUTO_BUF struct buf sample = {0};
     placeholder_generate(&sample, template.ptr);
-    if (!payload_is_made_of(buf_slice(&sample), SLICE("!#$%&()*+,-./:;<=>?@[]^_|~")))
+    if (!slice_is_made_of(buf_slice(&sample), "!#$%&()*+,-./:;<=>?@[]^_|~"))
         return FAIL_INVALID(err,
                             "--placeholder '%s' holds a space, a quote, a backslash, a stray brace "
                             "or a character that is not ASCII; write it like 'sk-{rand}'",

@@ -18,7 +18,7 @@ enum {
 bool secret_service_name_check(const char *name, struct error *err)
 {
     struct slice text = slice_of(name);
-    return (text.len && text.len <= SERVICE_NAME_LIMIT && payload_is_made_of(text, SLICE("-_."))) ||
+    return (text.len && text.len <= SERVICE_NAME_LIMIT && slice_is_made_of(text, "-_.")) ||
            FAIL_INVALID(err,
                         "SERVICE, not shown since it may be the secret, is no service's name; use "
                         "1 to %d letters, digits, '-', '_' and '.', as in anthropic",

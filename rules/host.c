@@ -52,8 +52,7 @@ static const char *read_host(struct slice text, struct host *host)
 {
     struct address address;
     if (slice_starts_with(text, SLICE("[")) || slice_has(text, ':')) {
-        if (slice_starts_with(text, SLICE("[")) && slice_ends_with(text, SLICE("]")))
-            text = slice_skip(slice_head(text, text.len - 1), 1);
+        slice_unbracket(&text);
         if (!slice_has(text, ':') || !address_parse(text, &address))
             return "it is no IPv6 address; write one like [2001:db8::1], without a zone";
     } else if (!name_ends_in_number(name_without_final_dot(text))) {

@@ -9,7 +9,6 @@
 #include "common/text.h"
 #include "common/yaml.h"
 #include "rules/org_allowlist.h"
-#include "rules/percent.h"
 
 enum {
     NAME_LIMIT = 128,
@@ -28,19 +27,13 @@ struct reader {
 
 static bool is_word(struct slice text, size_t limit)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        char byte = ascii_lower(text.ptr[i]);
-        if (!(byte >= 'a' && byte <= 'z') && !ascii_is_digit(byte) &&
-            !slice_has(SLICE("-_."), byte))
-            return false;
-    }
-    return text.len > 0 && text.len <= limit;
+    return text.len > 0 && text.len <= limit && slice_is_made_of(text, "-_.");
 }
 
 static bool check_name(const char *key, const char *name, struct error *err)
 {
     struct slice text = slice_of(name);
-    return (text.len > 0 && text.len <= NAME_LIMIT && !percent_has_raw_control(text)) ||
+    return (text.len > 0 && text.len <= NAME_LIMIT && !slice_has_control(text)) ||
            FAIL_INVALID(err, "'%s' will not do for '%s'; use 1 to %d bytes of printable text",
                         SHOWN(text), key, NAME_LIMIT);
 }

@@ -1,7 +1,7 @@
 #include "rules/path.h"
 
+#include "common/percent.h"
 #include "common/text.h"
-#include "rules/percent.h"
 
 /* Routes are FNV-1a hashes. A collision only costs a needless match, so they need no key. */
 #define ROUTE_OF_ROOT UINT32_C(2166136261)
@@ -222,7 +222,7 @@ static const char *pattern_fault(struct slice pattern)
         return "it is longer than 2 KiB; shorten it with '*' or '**'";
     if (slice_has(pattern, '?'))
         return "a path ends at '?'; use --query name=value, or write %3F for the character";
-    if (percent_has_raw_control(pattern))
+    if (slice_has_control(pattern))
         return "it has a control character; write that percent-encoded";
     struct slice rest = slice_skip(pattern, 1);
     struct slice segment;

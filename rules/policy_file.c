@@ -145,11 +145,7 @@ static bool read_tests(struct policy_file *file, const struct yaml_document *doc
 /* With no colon, it can never be a kit's. */
 static bool check_name(struct slice name, struct error *err)
 {
-    bool valid = name.len > 0 && name.len <= NAME_LIMIT;
-    for (size_t i = 0; valid && i < name.len; i++)
-        valid =
-            slice_has(SLICE("abcdefghijklmnopqrstuvwxyz0123456789-_."), ascii_lower(name.ptr[i]));
-    return valid ||
+    return (name.len > 0 && name.len <= NAME_LIMIT && slice_is_made_of(name, "-_.")) ||
            FAIL_INVALID(err,
                         "'%s' is no policy's name; use 1 to %d letters, digits, '-', '_' and '.'",
                         SHOWN(name), NAME_LIMIT);

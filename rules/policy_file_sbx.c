@@ -157,13 +157,13 @@ static bool covers(const struct resource *resource, const char *address)
     return host_parse(slice_of(address), &host, &err) && resource_matches_host(resource, &host);
 }
 
-static const char *range_concern(const struct resource *resource, const char *text)
+static const char *range_concern(const struct resource *resource)
 {
     static const char *const metadata[] = {"169.254.169.254", "169.254.170.2", "100.100.100.200",
                                            "fd00:ec2::254"};
-    if (strstr(text, "/0"))
+    if (cidr_is_whole_family(&resource->cidr))
         return "covers only public addresses here; allow the internal ranges that are needed";
-    for (size_t i = 0; strchr(text, '/') && i < COUNT_OF(metadata); i++) {
+    for (size_t i = 0; resource->cidr.bits < ADDRESS_BITS && i < COUNT_OF(metadata); i++) {
         if (covers(resource, metadata[i]))
             return "does not reach a cloud metadata address here; allow that one address if needed";
     }
@@ -179,7 +179,7 @@ const char *policy_file_guard_concern(const struct rule *rule, size_t index)
     if (resource.kind == RESOURCE_EVERYTHING)
         return "reaches no private address and not localhost here; allow those that are needed";
     if (resource.kind == RESOURCE_CIDR)
-        return range_concern(&resource, rule->resources.items[index]);
+        return range_concern(&resource);
     if (!resource_is_localhost(&resource) && looks_private(slice_of(resource.name)))
         return "probably has a private address, which the guard refuses; allow it with --private";
     return NULL;

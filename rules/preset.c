@@ -40,11 +40,11 @@ static json_t *read_definitions(struct slice text)
     struct slice line;
     while (slice_next(&text, '\n', &line)) {
         line = slice_trim(line);
-        if (slice_starts_with(line, SLICE("[")) && slice_ends_with(line, SLICE("]"))) {
+        if (slice_unbracket(&line)) {
             resources = xcheck(json_array());
-            json_array_append_new(
-                definitions, xcheck(json_pack("{s:s%, s:s, s:o}", "id", line.ptr + 1, line.len - 2,
-                                              "decision", "allow", "resources", resources)));
+            json_array_append_new(definitions,
+                                  xcheck(json_pack("{s:s%, s:s, s:o}", "id", line.ptr, line.len,
+                                                   "decision", "allow", "resources", resources)));
         } else if (line.len && line.ptr[0] != '#') {
             INVARIANT(resources);
             json_array_append_new(resources, xcheck(json_text(line)));

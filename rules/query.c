@@ -1,7 +1,7 @@
 #include "rules/query.h"
 
+#include "common/percent.h"
 #include "common/text.h"
-#include "rules/percent.h"
 
 /* A decoded name or value to compare with. */
 struct wanted {
@@ -43,7 +43,7 @@ static const char *term_fault(struct slice term)
         return "it has an '&'; give each term by itself, or write %26 for the character";
     if (percent_has_bad_escape(term))
         return "it has a '%' without two hex digits; write %25 for the character";
-    if (percent_has_raw_control(term))
+    if (slice_has_control(term))
         return "it has a control character; write that percent-encoded";
     return NULL;
 }

@@ -6,7 +6,6 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
-#include "rules/percent.h"
 
 enum {
     MATCH_LIMIT = 200000, /* lets `.*` give back the longest path byte by byte */
@@ -39,7 +38,7 @@ static void prepare(void)
 struct regex *regex_compile(struct slice text, bool ignore_case, struct error *err)
 {
     struct slice pattern = slice_skip(text, strlen(REGEX_PREFIX));
-    if (pattern.len == 0 || percent_has_raw_control(pattern)) {
+    if (pattern.len == 0 || slice_has_control(pattern)) {
         error_set(err, ERROR_INVALID, "'%s' is not a valid regular expression: %s", SHOWN(text),
                   pattern.len ? "it has a control character; write that like \\x09"
                               : "it is empty; write a pattern after 're:'");

@@ -7,7 +7,6 @@
 #include "rules/name.h"
 
 enum {
-    ADDRESS_BITS = 128,
     QUAD_PARTS = 4,
 };
 

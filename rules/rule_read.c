@@ -7,7 +7,6 @@
 #include "common/random.h"
 #include "common/text.h"
 #include "rules/path.h"
-#include "rules/percent.h"
 #include "rules/query.h"
 #include "rules/terms.h"
 
@@ -179,13 +178,7 @@ static bool read_expiry(struct draft *draft, struct error *err)
 
 static bool is_identifier(struct slice text)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        char byte = ascii_lower(text.ptr[i]);
-        bool alphanumeric = (byte >= 'a' && byte <= 'z') || ascii_is_digit(byte);
-        if (!alphanumeric && !slice_has(SLICE("-_."), byte))
-            return false;
-    }
-    return text.len > 0 && text.len < RULE_ID_SIZE;
+    return text.len > 0 && text.len < RULE_ID_SIZE && slice_is_made_of(text, "-_.");
 }
 
 static bool check_names(const struct rule *rule, struct error *err)
@@ -195,7 +188,7 @@ static bool check_names(const struct rule *rule, struct error *err)
         return FAIL_INVALID(err,
                             "'%s' is not a rule id; use 1 to %d letters, digits, '-', '_' and '.'",
                             SHOWN(slice_of(rule->id)), RULE_ID_SIZE - 1);
-    if (rule->name && (name.len == 0 || name.len > NAME_LIMIT || percent_has_raw_control(name)))
+    if (rule->name && (name.len == 0 || name.len > NAME_LIMIT || slice_has_control(name)))
         return FAIL_INVALID(err, "'%s' is not a rule name; use 1 to %d bytes of printable text",
                             SHOWN(name), NAME_LIMIT);
     if (rule->sandbox && !is_identifier(slice_of(rule->sandbox)))

@@ -1,8 +1,8 @@
 #include "proxyd/api/arguments.h"
 
+#include "common/percent.h"
 #include "common/text.h"
 #include "proxyd/control/call.h"
-#include "rules/percent.h"
 
 /* A parameter has one kind on every route, and is a string unless it is listed here. */
 static const struct {
@@ -13,6 +13,9 @@ static const struct {
     {"include_inactive", JSON_KIND_BOOL}, {"label", JSON_KIND_STRINGS},
     {"limit", JSON_KIND_INTEGER},         {"verbose", JSON_KIND_BOOL},
 };
+
+/* The query of a PUT or a PATCH. These shape the reply, and the body is what gets stored. */
+static const char *const reply_parameters[] = {"proxy_address", "ca_path"};
 
 static enum json_kind kind_of(const char *key)
 {
@@ -148,18 +151,37 @@ static json_t *read_query(struct slice query, struct slice body, struct error *e
     return add_query(arguments, query, err) ? json_incref(arguments) : NULL;
 }
 
-static json_t *read_body(struct slice query, struct slice body, struct error *err)
+/* `count` is how many of reply_parameters the method takes. */
+static bool add_reply_parameters(json_t *arguments, struct slice query, size_t count,
+                                 struct error *err)
 {
-    if (query.len) {
-        error_set(err, ERROR_INVALID, "only GET and DELETE take a query; put the keys in the body");
+    json_auto_t *given = JSON_PACK("{}");
+    if (!add_query(given, query, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const char *key = reply_parameters[i];
+        if (json_object_get(arguments, key))
+            return FAIL_INVALID(err, "'%s' is not stored; put it in the query", key);
+        if (json_object_get(given, key))
+            json_put(arguments, key, json_incref(json_object_get(given, key)));
+        json_object_del(given, key);
+    }
+    const char *other = json_object_iter_key(json_object_iter(given));
+    return !other || FAIL_INVALID(err, "this route has no parameter '%s'; put the keys in the body",
+                                  SHOWN(slice_of(other)));
+}
+
+static json_t *read_body(const struct http_head *head, struct slice query, struct slice body,
+                         struct error *err)
+{
+    json_auto_t *arguments = body.len ? json_parse(body, err) : JSON_PACK("{}");
+    if (arguments && !json_is_object(arguments)) {
+        error_set(err, ERROR_INVALID, "the body must be a JSON object");
         return NULL;
     }
-    json_auto_t *arguments = body.len ? json_parse(body, err) : JSON_PACK("{}");
-    if (json_is_object(arguments))
-        return json_incref(arguments);
-    if (arguments)
-        error_set(err, ERROR_INVALID, "the body must be a JSON object");
-    return NULL;
+    size_t count = http_method_is(head, "POST") ? 0 : COUNT_OF(reply_parameters);
+    return arguments && add_reply_parameters(arguments, query, count, err) ? json_incref(arguments)
+                                                                           : NULL;
 }
 
 json_t *api_read_arguments(const char *pattern, const struct http_head *head, struct slice body,
@@ -173,7 +195,7 @@ json_t *api_read_arguments(const char *pattern, const struct http_head *head, st
     }
     json_auto_t *arguments = http_method_is(head, "GET") || http_method_is(head, "DELETE")
                                  ? read_query(query, body, err)
-                                 : read_body(query, body, err);
+                                 : read_body(head, query, body, err);
     return arguments && add_variables(arguments, slice_of(pattern), path, err)
                ? json_incref(arguments)
                : NULL;

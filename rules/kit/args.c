@@ -3,7 +3,6 @@
 #include <pcre2.h>
 
 #include "rules/kit/reader.h"
-#include "rules/percent.h"
 
 enum {
     ARG_LIMIT = 256,
@@ -93,7 +92,7 @@ static bool breaks_lines(struct slice value)
         if (slice_find(value, slice_of(breaks[i])) != SIZE_MAX)
             return true;
     }
-    return percent_has_raw_control(value);
+    return slice_has_control(value);
 }
 
 static bool resolve(struct kit_reader *reader, struct kit_node arg, const json_t *given)

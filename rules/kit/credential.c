@@ -1,7 +1,6 @@
 /* Credential blocks, which every version writes in much the same way. */
 #include "common/fields.h"
 #include "rules/kit/reader.h"
-#include "rules/name.h"
 
 enum {
     SERVICE_NAME_LIMIT = 128,
@@ -31,11 +30,7 @@ static const struct kit_field oauth_fields[] = {
 
 static bool is_service_name(struct slice name)
 {
-    for (size_t i = 0; i < name.len; i++) {
-        if (!name_is_label_byte(ascii_lower(name.ptr[i])) && name.ptr[i] != '.')
-            return false;
-    }
-    return name.len > 0 && name.len <= SERVICE_NAME_LIMIT;
+    return name.len > 0 && name.len <= SERVICE_NAME_LIMIT && slice_is_made_of(name, "-_.");
 }
 
 static bool check_service(struct kit_reader *reader, struct kit_node node, const char *service,
@@ -76,13 +71,9 @@ json_t *kit_add_credential(struct kit_reader *reader, struct kit_node node, cons
 bool kit_check_variable(struct kit_reader *reader, struct kit_node name)
 {
     struct slice text = json_slice(name.value);
-    for (size_t i = 0; i < text.len; i++) {
-        char byte = ascii_lower(text.ptr[i]);
-        if (!name_is_label_byte(byte) || byte == '-' || (i == 0 && ascii_is_digit(byte)))
-            return KIT_FAIL(reader, name, "'%s' is not a variable's name; write one like API_TOKEN",
-                            SHOWN(text));
-    }
-    return true;
+    return !text.len || (slice_is_made_of(text, "_") && !ascii_is_digit(text.ptr[0])) ||
+           KIT_FAIL(reader, name, "'%s' is not a variable's name; write one like API_TOKEN",
+                    SHOWN(text));
 }
 
 bool kit_check_header(struct kit_reader *reader, struct kit_node header, struct kit_node format)

@@ -94,9 +94,9 @@ static bool terms_cover(const struct grant *outer, const struct grant *inner)
 static int guard_lift(const struct resource *resource)
 {
     const struct cidr *cidr = &resource->cidr;
-    if (resource->kind != RESOURCE_CIDR || cidr->bits == (address_is_ipv4(&cidr->base) ? 96 : 0))
+    if (resource->kind != RESOURCE_CIDR || cidr_is_whole_family(cidr))
         return 0;
-    return cidr->bits < 128 ? 1 : 2;
+    return cidr->bits < ADDRESS_BITS ? 1 : 2;
 }
 
 /* To name localhost or an address can open what no wildcard does, so none stands in for them. */

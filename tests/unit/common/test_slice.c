@@ -66,6 +66,30 @@ static void test_a_string_is_whole_or_refused(void **state)
     assert_string_equal(out, "abc");
 }
 
+static void test_classes_of_bytes(void **state)
+{
+    (void)state;
+    assert_true(slice_is_made_of(SLICE("aZ09-"), "-"));
+    assert_true(slice_is_made_of((struct slice){0}, ""));
+    assert_false(slice_is_made_of(SLICE("a_"), "-"));
+    assert_false(slice_is_made_of(SLICE("a\0"), "-"));
+    assert_false(slice_is_made_of(SLICE("\xe1"), "-"));
+    assert_true(slice_has_control(SLICE("a\t")));
+    assert_true(slice_has_control(SLICE("\x7f")));
+    assert_false(slice_has_control(SLICE("a \xc3\xa9")));
+}
+
+static void test_brackets_come_off_only_in_pairs(void **state)
+{
+    struct slice pair = SLICE("[::1]");
+    struct slice lone = SLICE("[");
+    (void)state;
+    assert_true(slice_unbracket(&pair));
+    assert_true(slice_equal(pair, SLICE("::1")));
+    assert_false(slice_unbracket(&lone));
+    assert_int_equal(lone.len, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -74,6 +98,8 @@ int main(void)
         cmocka_unit_test(test_comparing_and_searching),
         cmocka_unit_test(test_numbers_are_digits_within_a_bound),
         cmocka_unit_test(test_a_string_is_whole_or_refused),
+        cmocka_unit_test(test_classes_of_bytes),
+        cmocka_unit_test(test_brackets_come_off_only_in_pairs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

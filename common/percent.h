@@ -26,13 +26,3 @@ static inline bool percent_has_bad_escape(struct slice text)
     }
     return false;
 }
-
-/* Whether it has a control byte that is not encoded. */
-static inline bool percent_has_raw_control(struct slice text)
-{
-    for (size_t i = 0; i < text.len; i++) {
-        if ((uint8_t)text.ptr[i] < ' ' || text.ptr[i] == 0x7f)
-            return true;
-    }
-    return false;
-}
