@@ -2,16 +2,8 @@
 #pragma once
 
 #include "authorizer/authorizer.h"
+#include "authorizer/guard.h"
 #include "authorizer/snapshot.h"
-
-/* How an address can be reached, from the easiest to the hardest. */
-enum guard_access {
-    GUARD_OPEN,     /* by any allow: it is public, or exempt */
-    GUARD_PRIVATE,  /* by an allow with `private`, or as the next */
-    GUARD_LITERAL,  /* as a literal under an address or CIDR allow; loopback also as localhost */
-    GUARD_METADATA, /* as a literal, under an allow for exactly that address */
-    GUARD_LISTENER, /* never: it is one of our own listeners */
-};
 
 /* `address` may be NULL if the destination is a literal or localhost. No heap. */
 enum guard_access explain_guard(const struct snapshot *snapshot,

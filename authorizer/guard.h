@@ -2,9 +2,18 @@
  * changes. */
 #pragma once
 
-#include "authorizer/explain.h"
+#include "authorizer/snapshot.h"
 
 struct guard;
+
+/* How an address can be reached, from the easiest to the hardest. */
+enum guard_access {
+    GUARD_OPEN,     /* by any allow: it is public, or exempt */
+    GUARD_PRIVATE,  /* by an allow with `private`, or as the next */
+    GUARD_LITERAL,  /* as a literal under an address or CIDR allow; loopback also as localhost */
+    GUARD_METADATA, /* as a literal, under an allow for exactly that address */
+    GUARD_LISTENER, /* never: it is one of our own listeners */
+};
 
 struct guard_finding {
     enum guard_access access;

@@ -199,16 +199,29 @@ static void select_from_scope(const struct scope *scope, void *context)
     }
 }
 
+/* The shared rules, and those of `sandbox` unless it is NULL. */
+static void select_stored(const struct snapshot *snapshot, const char *sandbox,
+                          struct selection *selection)
+{
+    select_from_scope(snapshot->shared, selection);
+    if (sandbox)
+        select_from_scope(scope_map_find(snapshot->sandboxes, sandbox), selection);
+}
+
+static void select_from_circle(const struct circle *circle, struct selection *selection)
+{
+    select_from_scope(circle->free, selection);
+    select_from_scope(circle->gated, selection);
+}
+
 static void select_governed(const struct snapshot *snapshot, const char *sandbox,
                             struct selection *selection)
 {
     const struct governance *governance = snapshot->governance;
     for (size_t i = 0; governance && i < governance->circle_count; i++) {
         const struct circle *circle = &governance->circles[i];
-        if (i == 0 || !sandbox || circle == snapshot_profile_circle(snapshot, sandbox)) {
-            select_from_scope(circle->free, selection);
-            select_from_scope(circle->gated, selection);
-        }
+        if (i == 0 || !sandbox || circle == snapshot_profile_circle(snapshot, sandbox))
+            select_from_circle(circle, selection);
     }
 }
 
@@ -235,10 +248,8 @@ struct rule_list rule_list_tidy(struct rule_list list, int (*compare)(const void
 static struct rule_list select_rules(const struct snapshot *snapshot, const char *sandbox,
                                      struct selection selection)
 {
-    select_from_scope(snapshot->shared, &selection);
-    if (sandbox)
-        select_from_scope(scope_map_find(snapshot->sandboxes, sandbox), &selection);
-    else
+    select_stored(snapshot, sandbox, &selection);
+    if (!sandbox)
         scope_map_each(snapshot->sandboxes, select_from_scope, &selection);
     select_governed(snapshot, sandbox, &selection);
     return rule_list_tidy(selection.list, compare_for_listing);
@@ -252,16 +263,10 @@ struct rule_list snapshot_rules(const struct snapshot *snapshot, const char *san
 struct rule_list snapshot_profile_rules(const struct snapshot *snapshot, const char *sandbox,
                                         const char *profile)
 {
-    const struct governance *governance = snapshot->governance;
-    const struct circle *circles[] = {governance->circles, governance_circle(governance, profile)};
     struct selection selection = {0};
-    select_from_scope(snapshot->shared, &selection);
-    if (sandbox)
-        select_from_scope(scope_map_find(snapshot->sandboxes, sandbox), &selection);
-    for (size_t i = 0; i < COUNT_OF(circles); i++) {
-        select_from_scope(circles[i]->free, &selection);
-        select_from_scope(circles[i]->gated, &selection);
-    }
+    select_stored(snapshot, sandbox, &selection);
+    select_from_circle(snapshot->governance->circles, &selection);
+    select_from_circle(governance_circle(snapshot->governance, profile), &selection);
     return rule_list_tidy(selection.list, compare_for_listing);
 }
 
