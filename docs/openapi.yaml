@@ -43,6 +43,9 @@ paths:
     put:
       operationId: putSandbox
       summary: Make the sandbox equal to a declaration, whether or not it exists
+      parameters:
+        - $ref: "#/components/parameters/ProxyAddress"
+        - $ref: "#/components/parameters/CaPath"
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Declaration"}}}
@@ -56,6 +59,9 @@ paths:
     patch:
       operationId: patchSandbox
       summary: Change its phase or mode, for its open connections too
+      parameters:
+        - $ref: "#/components/parameters/ProxyAddress"
+        - $ref: "#/components/parameters/CaPath"
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/SandboxPatch"}}}
@@ -82,10 +88,10 @@ paths:
       - $ref: "#/components/parameters/SandboxName"
     get:
       operationId: getSandboxEnvironment
-      summary: Its environment, for a guest that sees the proxy or the bundle elsewhere than the daemon does
+      summary: Its environment as it is now
       parameters:
-        - {name: proxy_address, in: query, schema: {type: string}, description: HOST:PORT of the proxy as the guest sees it}
-        - {name: ca_path, in: query, schema: {type: string}, description: where the guest finds the CA bundle}
+        - $ref: "#/components/parameters/ProxyAddress"
+        - $ref: "#/components/parameters/CaPath"
       responses:
         "200":
           description: OK
@@ -353,6 +359,16 @@ components:
       in: path
       required: true
       schema: {type: string, pattern: "^[A-Za-z0-9.-]{2,63}$"}
+    ProxyAddress:
+      name: proxy_address
+      in: query
+      description: HOST:PORT of the proxy as the guest sees it, for this reply's `env`. It is not stored.
+      schema: {type: string}
+    CaPath:
+      name: ca_path
+      in: query
+      description: Where the guest finds the CA bundle, for this reply's `env`. It is not stored.
+      schema: {type: string}
 
   responses:
     Invalid:
@@ -478,7 +494,7 @@ components:
     EnvironmentKeys:
       type: object
       properties:
-        env: {$ref: "#/components/schemas/StringMap", description: the guest's variables; absent if no TCP listener leads to the sandbox}
+        env: {$ref: "#/components/schemas/StringMap", description: the guest's variables; absent if there is neither a TCP listener for it nor a proxy_address}
         token_variable: {const: POSTERN_TOKEN, description: "if there, the proxy URLs hold ${POSTERN_TOKEN} in the token's place"}
 
     Sandbox:

@@ -91,16 +91,6 @@ const struct endpoint *environment_listener(const struct settings *settings,
     return first;
 }
 
-static bool append_given_address(struct buf *url, const char *given, struct error *err)
-{
-    struct destination proxy;
-    if (!destination_parse(slice_of(given), 0, &proxy, err))
-        return FAIL_PREFIX(err, "--proxy-address '%s' is not HOST:PORT", SHOWN(slice_of(given)));
-    /* As it was given: to the guest, host.docker.internal is not localhost. */
-    buf_append_string(url, given);
-    return true;
-}
-
 static bool append_own_address(struct buf *url, const struct settings *settings,
                                const struct sandbox *sandbox, struct error *err)
 {
@@ -129,12 +119,19 @@ static bool append_proxy_url(struct buf *url, const struct settings *settings,
     if (sandbox->has_token && !options->vouched)
         buf_printf(url, "%s:%s@", sandbox->name,
                    options->token ? options->token : "${" TOKEN_VARIABLE "}");
-    return options->proxy_address ? append_given_address(url, options->proxy_address, err)
-                                  : append_own_address(url, settings, sandbox, err);
+    if (!options->proxy_address)
+        return append_own_address(url, settings, sandbox, err);
+    /* As it was given: to the guest, host.docker.internal is not localhost. */
+    buf_append_string(url, options->proxy_address);
+    return true;
 }
 
-static bool check_ca_path(const char *path, struct error *err)
+bool environment_check_options(const struct environment_options *options, struct error *err)
 {
+    const char *address = options->proxy_address, *path = options->ca_path;
+    struct destination proxy;
+    if (address && !destination_parse(slice_of(address), 0, &proxy, err))
+        return FAIL_PREFIX(err, "--proxy-address '%s' is not HOST:PORT", SHOWN(slice_of(address)));
     if (!path || (path[0] && !strpbrk(path, "\r\n")))
         return true;
     return FAIL_INVALID(err, "--ca-path '%s' is no path; give the bundle's place in the guest",
@@ -171,7 +168,7 @@ json_t *environment_build(const struct call *call, const struct sandbox *sandbox
                           const struct environment_options *options, struct error *err)
 {
     AUTO_BUF struct buf url = {.secret = true};
-    if (!check_ca_path(options->ca_path, err) ||
+    if (!environment_check_options(options, err) ||
         !append_proxy_url(&url, call->current->settings, sandbox, options, err) ||
         !bundle_refresh(call->control, err))
         return NULL;

@@ -18,6 +18,10 @@ struct environment_options {
 const struct endpoint *environment_listener(const struct settings *settings,
                                             const struct sandbox *sandbox);
 
+/* Refuses a `proxy_address` or a `ca_path` that environment_build would. */
+MUST_CHECK bool environment_check_options(const struct environment_options *options,
+                                          struct error *err);
+
 /* An object of variables, in the order to print. Brings the home's bundle up to date. */
 MUST_CHECK json_t *environment_build(const struct call *call, const struct sandbox *sandbox,
                                      const struct environment_options *options, struct error *err);

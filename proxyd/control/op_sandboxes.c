@@ -4,7 +4,6 @@
 #include "common/text.h"
 #include "credstore/store.h"
 #include "proxyd/control/change.h"
-#include "proxyd/control/environment.h"
 #include "proxyd/control/kit_edit.h"
 #include "proxyd/control/kit_store.h"
 #include "proxyd/control/listeners.h"
@@ -111,18 +110,17 @@ void sandboxes_advise(const struct call *call, const struct sandbox *sandbox, co
 }
 
 void sandboxes_offer_environment(const struct call *call, const struct sandbox *sandbox,
-                                 const char *token, json_t *answer)
+                                 const struct environment_options *options, json_t *answer)
 {
     struct error err;
-    if (!environment_listener(call->current->settings, sandbox))
+    if (!options->proxy_address && !environment_listener(call->current->settings, sandbox))
         return;
-    const struct environment_options options = {.token = token};
-    json_t *environment = environment_build(call, sandbox, &options, &err);
+    json_t *environment = environment_build(call, sandbox, options, &err);
     if (environment)
         json_put(answer, "env", environment);
     else
         change_warn(call->change, "`policyctl sandbox env` will fail: %s", err.message);
-    if (environment && sandbox->has_token && !token)
+    if (environment && sandbox->has_token && !options->token)
         json_put(answer, "token_variable", json_string(TOKEN_VARIABLE));
 }
 
@@ -159,7 +157,8 @@ static json_t *admit(struct call *call, struct sandbox *sandbox, const char *tok
         json_put(answer, "token", json_string(token));
     sandboxes_advise(call, sandbox, token);
     if (is_recognisable(sandbox))
-        sandboxes_offer_environment(call, sandbox, token, answer);
+        sandboxes_offer_environment(call, sandbox, &(struct environment_options){.token = token},
+                                    answer);
     return answer;
 }
 
@@ -235,11 +234,12 @@ json_t *op_sandboxes_inspect(struct call *call, struct error *err)
 }
 
 static json_t *describe_with_environment(const struct call *call, const struct sandbox *sandbox,
+                                         const struct environment_options *options,
                                          struct error *err)
 {
     json_t *answer = sandboxes_describe(call, sandbox, err);
     if (answer)
-        sandboxes_offer_environment(call, sandbox, NULL, answer);
+        sandboxes_offer_environment(call, sandbox, options, answer);
     return answer;
 }
 
@@ -248,8 +248,12 @@ json_t *op_sandboxes_set(struct call *call, struct error *err)
     const char *name = NULL;
     const char *phase = NULL;
     const char *mode = NULL;
+    struct environment_options options = {0};
     if (!JSON_READ(call->request, err, {"name", JSON_KIND_STRING, &name, true},
-                   {"phase", JSON_KIND_STRING, &phase}, {"mode", JSON_KIND_STRING, &mode}))
+                   {"phase", JSON_KIND_STRING, &phase}, {"mode", JSON_KIND_STRING, &mode},
+                   {"proxy_address", JSON_KIND_STRING, &options.proxy_address},
+                   {"ca_path", JSON_KIND_STRING, &options.ca_path}) ||
+        !environment_check_options(&options, err))
         return NULL;
     const struct sandbox *before = call_find_sandbox(call, name, err);
     if (!before)
@@ -265,7 +269,7 @@ json_t *op_sandboxes_set(struct call *call, struct error *err)
     if (mode && observe && snapshot_is_governed(call->current->snapshot))
         change_warn(call->change, "the mode has no effect under an organisation policy");
     if (installing == before->installing && observe == before->observe)
-        return describe_with_environment(call, before, err);
+        return describe_with_environment(call, before, &options, err);
     struct sandbox_directory *next = sandbox_store_set(call->db, name, installing, observe, err)
                                          ? sandbox_store_load(call->db, err)
                                          : NULL;
@@ -276,7 +280,7 @@ json_t *op_sandboxes_set(struct call *call, struct error *err)
         !kit_edit_follow_phase(call, sandbox_find(next, name), err))
         return NULL;
     change_made(call->change, name, name, describe(sandbox_find(next, name)));
-    return describe_with_environment(call, sandbox_find(next, name), err);
+    return describe_with_environment(call, sandbox_find(next, name), &options, err);
 }
 
 static bool check_removable(const struct sandbox *sandbox, struct error *err)

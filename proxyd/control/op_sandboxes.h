@@ -1,7 +1,7 @@
 /* What the operations on sandboxes share. */
 #pragma once
 
-#include "proxyd/control/call.h"
+#include "proxyd/control/environment.h"
 
 #define SANDBOX_TOKEN_LENGTH 40
 
@@ -17,11 +17,11 @@ MUST_CHECK bool sandboxes_check_listener(const struct call *call,
                                          const struct sandbox_directory *others,
                                          const struct sandbox *sandbox, struct error *err);
 
-/* In these two, `token` is the one that has just been drawn, or NULL. */
-
-/* Notes and warnings about a sandbox that is new or has changed. */
+/* Notes and warnings about a sandbox that is new or has changed. `token` is the one that has just
+ * been drawn, or NULL. */
 void sandboxes_advise(const struct call *call, const struct sandbox *sandbox, const char *token);
 
-/* Adds `env` to `answer` if it can be made. That it cannot is no reason to refuse the change. */
+/* Adds `env` to `answer` if it can be made. That it cannot is no reason to refuse the change, so
+ * the caller has checked `options`. */
 void sandboxes_offer_environment(const struct call *call, const struct sandbox *sandbox,
-                                 const char *token, json_t *answer);
+                                 const struct environment_options *options, json_t *answer);

@@ -13,6 +13,7 @@ struct declaration {
     struct sandbox_request sandbox;
     json_t *kits, *rules, *denies;
     bool wants_token, approve;
+    struct environment_options environment; /* only for the answer */
 };
 
 static bool read_declaration(const json_t *json, struct declaration *declared, struct error *err)
@@ -28,7 +29,10 @@ static bool read_declaration(const json_t *json, struct declaration *declared, s
                      {"kits", JSON_KIND_ARRAY, &declared->kits},
                      {"rules", JSON_KIND_ARRAY, &declared->rules},
                      {"deny_network", JSON_KIND_STRINGS, &declared->denies},
-                     {"approve", JSON_KIND_BOOL, &declared->approve});
+                     {"approve", JSON_KIND_BOOL, &declared->approve},
+                     {"proxy_address", JSON_KIND_STRING, &declared->environment.proxy_address},
+                     {"ca_path", JSON_KIND_STRING, &declared->environment.ca_path}) &&
+           environment_check_options(&declared->environment, err);
 }
 
 /* What no declaration says stays as it was. */
@@ -176,17 +180,17 @@ static json_t *apply(struct call *call, const struct declaration *declared, stru
     return answer;
 }
 
-/* Adds what a guest needs to the answer. `token` is NULL unless it is new. */
-static bool equip(const struct call *call, const struct sandbox *sandbox, const char *token,
-                  json_t *answer, struct error *err)
+/* Adds what a guest needs to the answer. `options` have the token only if it is new. */
+static bool equip(const struct call *call, const struct sandbox *sandbox,
+                  const struct environment_options *options, json_t *answer, struct error *err)
 {
     AUTO_BUF struct buf bundle = {0};
     if (!bundle_build(call->current, &bundle, err))
         return false;
-    if (token)
-        json_put(answer, "token", json_string(token));
-    sandboxes_advise(call, sandbox, token);
-    sandboxes_offer_environment(call, sandbox, token, answer);
+    if (options->token)
+        json_put(answer, "token", json_string(options->token));
+    sandboxes_advise(call, sandbox, options->token);
+    sandboxes_offer_environment(call, sandbox, options, answer);
     json_put(answer, "ca_bundle", json_text(buf_slice(&bundle)));
     return true;
 }
@@ -200,10 +204,10 @@ json_t *op_sandboxes_put(struct call *call, struct error *err)
     random_word(token, SANDBOX_TOKEN_LENGTH);
     declared.sandbox.token = declared.wants_token ? token : NULL;
     const struct sandbox *before = sandbox_find(call->current->sandboxes, declared.sandbox.name);
-    const char *new_token = before && before->has_token ? NULL : declared.sandbox.token;
+    declared.environment.token = before && before->has_token ? NULL : declared.sandbox.token;
     struct sandbox *sandbox = make_sandbox(call, &declared.sandbox, before, err);
     json_auto_t *answer = sandbox ? apply(call, &declared, sandbox, before, err) : NULL;
-    bool ok = answer && equip(call, sandbox, new_token, answer, err);
+    bool ok = answer && equip(call, sandbox, &declared.environment, answer, err);
     sandbox_unref(sandbox);
     explicit_bzero(token, sizeof token);
     return ok ? json_incref(answer) : NULL;

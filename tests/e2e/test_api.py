@@ -172,11 +172,12 @@ def test_every_described_parameter_is_taken(proxy):
     api = Api(proxy)
     samples = {"boolean": "false", "integer": "1", "string": "default", "array": "a=b"}
     for (method, path), operation in json_routes().items():
-        for parameter in operation.get("parameters", []):
+        for parameter in map(resolved, operation.get("parameters", [])):
             schema = resolved(parameter["schema"])
             value = schema["enum"][0] if "enum" in schema else samples[schema["type"]]
             target = re.sub(r"{\w+}", "default", path) + "?" + urlencode({parameter["name"]: value})
-            message = api.exchange(method, target).json.get("error", {}).get("message", "")
+            body = {} if "requestBody" in operation else None
+            message = api.exchange(method, target, body).json.get("error", {}).get("message", "")
             assert not re.search("unknown key|must be|parameter", message), target
     assert "unknown key" in api.call("GET", "/v1/log?limt=1", status=400)["error"]["message"]
 
@@ -211,6 +212,13 @@ BAD_REQUESTS = [
     ("PUT", "/v1/sandboxes/vm1", [], 400, "JSON object"),
     ("PUT", "/v1/sandboxes/vm1", None, 400, "no body"),
     ("PUT", "/v1/sandboxes/vm1?approve=true", {}, 400, "put the keys in the body"),
+    ("PUT", "/v1/sandboxes/vm1", {"ca_path": "/ca.pem"}, 400, "put it in the query"),
+    ("PUT", "/v1/sandboxes/vm1?ca_path=", {}, 400, "is no path"),
+    ("PUT", "/v1/sandboxes/vm1?ca_path=/a&ca_path=/b", {}, 400, "twice"),
+    ("PUT", "/v1/sandboxes/vm1?proxy_address=gateway", {}, 400, "not HOST:PORT"),
+    ("PATCH", "/v1/sandboxes/vm1?proxy_address=[::1]", {"mode": "audit"}, 400, "not HOST:PORT"),
+    ("PATCH", "/v1/sandboxes/vm1?ca_path=/a%0Ab", {"mode": "audit"}, 400, "is no path"),
+    ("POST", "/v1/rules?ca_path=/ca.pem", ALLOW, 400, "no parameter 'ca_path'"),
     ("PUT", "/v1/sandboxes/vm2", {"source": ["127.0.2.0/24"]}, 409, "overlaps"),
     ("PUT", "/v1/sandboxes/default", {}, 409, "built in"),
     ("PUT", "/v1/sandboxes/a%2Fb", {}, 400, "no sandbox name"),

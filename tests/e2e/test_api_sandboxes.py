@@ -134,6 +134,24 @@ def test_leaving_a_phase_closes_its_connections_and_gives_the_new_environment(
     assert not again["changed"] and again["env"] == answer["env"]
 
 
+def test_the_environment_can_be_as_the_guest_sees_things(proxy, api):
+    path, view = "/v1/sandboxes/vm1", "?proxy_address=gateway.test:8080&ca_path=/etc/my+ca.pem"
+    declaration = {"listen": f"unix:{proxy.home}/vm1.sock", "token": True}
+    made = api.call("PUT", path + view, declaration)
+    assert made["env"]["HTTPS_PROXY"] == f"http://vm1:{made['token']}@gateway.test:8080"
+    assert made["env"]["SSL_CERT_FILE"] == "/etc/my ca.pem"
+    assert "gateway.test" not in str(proxy.records()) and made["token"] not in str(proxy.records())
+
+    plain = api.call("PUT", path, declaration)
+    assert not plain["changed"] and "env" not in plain
+    environment = api.get(f"{path}/env{view}")["env"]
+    assert environment["HTTPS_PROXY"] == "http://vm1:${POSTERN_TOKEN}@gateway.test:8080"
+    for method, body, changed in (("PUT", declaration, False), ("PATCH", {"mode": "audit"}, True),
+                                  ("PATCH", {"mode": "audit"}, False)):
+        answer = api.call(method, path + view, body)
+        assert (answer["env"], answer["changed"]) == (environment, changed)
+
+
 def test_connections_last_until_the_way_to_know_the_sandbox_changes(net, proxy, api):
     net.tcp("echo.test", 7)
     proxy.allow("echo.test")
