@@ -151,11 +151,12 @@ static bool hides_active_allow(const struct ruling *ruling)
     return explain_has_allow(snapshot, &question, ruling->request);
 }
 
-/* No local command removes an organisation's deny, or allows what it does not. */
+/* No local command removes an organisation's deny, or allows what it does not. A kit's deny goes
+ * only with the kit, and so with its allows. */
 static bool is_removable(const struct ruling *ruling)
 {
     const struct rule *deny = ruling->verdict.rule;
-    return deny && deny->provenance.source != RULE_ORG &&
+    return deny && deny->provenance.source != RULE_ORG && deny->provenance.source != RULE_KIT &&
            (!ruling->generation->org || hides_active_allow(ruling));
 }
 

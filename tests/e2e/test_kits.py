@@ -85,6 +85,12 @@ def test_a_kits_rules_go_only_with_it_or_its_sandbox(either, tmp_path):
     assert "has no kit" in either.ctl("kit", "rm", "web", "tool", status=2).stderr
 
 
+def test_a_kits_deny_is_offered_no_mend_since_rm_would_refuse(postern):
+    add(postern, denying("a.test"))
+    answer = postern.check("network", "a.test", "--sandbox", "default")
+    assert (answer["deny_kind"], answer["origin"]) == ("explicit", "kit") and "mend" not in answer
+
+
 @pytest.mark.parametrize("flags, warns", [((), True), (("--approve",), False)])
 def test_removing_a_kit_tells_of_the_denies_that_go(postern, flags, warns):
     add(postern, denying("a.test"))
