@@ -2,6 +2,7 @@
 #include "proxyd/control/environment.h"
 #include "proxyd/control/kit_edit.h"
 #include "proxyd/control/lease_name.h"
+#include "proxyd/control/op_sandboxes.h"
 #include "proxyd/control/operations.h"
 #include "proxyd/control/rule_edit.h"
 #include "proxyd/control/sandbox_request.h"
@@ -17,18 +18,6 @@ static json_t *grant(const struct call *call, const struct sandbox *sandbox,
                : NULL;
 }
 
-static bool add_allows(struct call *call, const struct sandbox *sandbox, json_t *resources,
-                       struct error *err)
-{
-    struct rule_addition addition = {0};
-    if (!json_array_size(resources))
-        return true;
-    json_auto_t *rule = JSON_PACK("{s:s, s:O, s:s}", "decision", "allow", "resources", resources,
-                                  "sandbox", sandbox->name);
-    return rule_edit_add(call, rule, CREATED_VIA_ADDED, &addition, err) ||
-           FAIL_PREFIX(err, "--allow");
-}
-
 /* What a temporary sandbox is to have. */
 struct endowment {
     json_t *allows, *kits;
@@ -40,18 +29,19 @@ static bool admit(struct call *call, struct sandbox *sandbox, const struct endow
 {
     json_t *allows = endowment->allows;
     const json_t *offers = endowment->kits;
-    struct generation *draft = call->change->draft;
     sandbox->temporary = true;
-    if (!sandbox_store_add(call->db, sandbox, err) || !add_allows(call, sandbox, allows, err))
+    if (!sandbox_store_add(call->db, sandbox, err))
         return false;
+    if (!rule_edit_add_plain(call, sandbox->name, "allow", allows, err))
+        return FAIL_PREFIX(err, "--allow");
     /* The sandbox is the caller's own and ends with the run, so to give it a kit is to approve its
      * rules. The secrets are not the run's own. */
     json_auto_t *kits = kit_edit_add_all(call, sandbox, offers,
                                          endowment->approve ? KIT_APPROVED : KIT_FOR_A_RUN, err);
     if (!kits)
         return false;
-    sandbox_directory_unref(draft->sandboxes);
-    draft->sandboxes = sandbox_directory_with(call->current->sandboxes, sandbox);
+    sandboxes_replace_directory(call->change,
+                                sandbox_directory_with(call->current->sandboxes, sandbox));
     change_made(call->change, sandbox->name, sandbox->name,
                 JSON_PACK("{s:s, s:s, s:O*, s:O*}", "name", sandbox->name, "sandbox_uid",
                           sandbox->uid, "allow", allows, "kits", offers ? kits : NULL));

@@ -61,18 +61,6 @@ bool sandboxes_check_listener(const struct call *call, const struct sandbox_dire
             listeners_check_control(call->control->socket_path, listener, err));
 }
 
-static bool add_denies(struct call *call, const struct sandbox *sandbox, json_t *resources,
-                       struct error *err)
-{
-    struct rule_addition addition = {0};
-    if (!json_array_size(resources))
-        return true;
-    json_auto_t *rule = JSON_PACK("{s:s, s:O, s:s}", "decision", "deny", "resources", resources,
-                                  "sandbox", sandbox->name);
-    return rule_edit_add(call, rule, CREATED_VIA_ADDED, &addition, err) ||
-           FAIL_PREFIX(err, "--deny-network");
-}
-
 static void warn_of_unknown_profile(const struct call *call, const char *profile)
 {
     const struct org_document *document = call->current->org ? call->current->org->document : NULL;
@@ -134,9 +122,12 @@ static json_t *admit(struct call *call, struct sandbox *sandbox, const char *tok
                      const struct endowment *endowment, struct error *err)
 {
     if (!sandboxes_check_listener(call, call->current->sandboxes, sandbox, err) ||
-        !sandbox_store_add(call->db, sandbox, err) ||
-        !add_denies(call, sandbox, endowment->denies, err))
+        !sandbox_store_add(call->db, sandbox, err))
         return NULL;
+    if (!rule_edit_add_plain(call, sandbox->name, "deny", endowment->denies, err)) {
+        error_prefix(err, "--deny-network");
+        return NULL;
+    }
     json_auto_t *kits = kit_edit_add_all(call, sandbox, endowment->kits,
                                          endowment->approve ? KIT_APPROVED : KIT_UNAPPROVED, err);
     if (!kits)

@@ -59,6 +59,17 @@ bool rule_edit_add(struct call *call, const json_t *definition, enum created_via
     return ok;
 }
 
+bool rule_edit_add_plain(struct call *call, const char *sandbox, const char *decision,
+                         json_t *resources, struct error *err)
+{
+    struct rule_addition addition = {0};
+    if (!json_array_size(resources))
+        return true;
+    json_auto_t *rule = JSON_PACK("{s:s, s:O, s:s}", "decision", decision, "resources", resources,
+                                  "sandbox", sandbox);
+    return rule_edit_add(call, rule, CREATED_VIA_ADDED, &addition, err);
+}
+
 const struct rule *rule_edit_find(const struct call *call, const char *id_or_name,
                                   struct error *err)
 {
