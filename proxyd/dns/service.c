@@ -1,5 +1,6 @@
 #include "proxyd/dns/service.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "authorizer/snapshot.h"
@@ -8,7 +9,6 @@
 #include "proxyd/ingress/pending.h"
 #include "proxyd/ingress/recorder.h"
 #include "proxyd/ingress/tab.h"
-#include "proxyd/ingress/tally.h"
 
 #define GATEWAY_NAME "gateway.docker.internal"
 
@@ -56,19 +56,8 @@ static void tally_denial(struct ingress *ingress, const struct audit_subject *su
                          const struct verdict *verdict)
 {
     char host[HOST_NAME_LIMIT + 1];
-    const char *rule = verdict_rule(verdict);
-    const struct log_row row = {
-        .sandbox_uid = subject->sandbox_uid,
-        .host = host,
-        .proxy_type = subject->proxy_type,
-        .rule = rule ? rule : "",
-        .reason = verdict_reason(verdict),
-        .last_seen = subject->time,
-        .address = subject->address,
-    };
-    if (!slice_to_string(slice_head(subject->resource, HOST_NAME_LIMIT), host, sizeof host) ||
-        !tally_count(&ingress->tally, &row))
-        loop_count(ingress->loop, COUNT_LIMIT_TALLY);
+    (void)snprintf(host, sizeof host, "%.*s", SLICE_ARG(subject->resource));
+    recorder_tally(ingress, subject, verdict, host);
 }
 
 /* For a redirected guest, a denied query for an address is the only sign of what it wanted. */

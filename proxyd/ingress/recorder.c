@@ -99,6 +99,24 @@ struct ruling ruling_on(const struct client *client, const struct destination *d
     };
 }
 
+void recorder_tally(struct ingress *ingress, const struct audit_subject *subject,
+                    const struct verdict *verdict, const char *host)
+{
+    const char *rule = verdict_rule(verdict);
+    const struct log_row row = {
+        .sandbox_uid = subject->sandbox_uid,
+        .host = host,
+        .proxy_type = subject->proxy_type,
+        .rule = rule ? rule : "",
+        .reason = verdict_reason(verdict),
+        .allowed = verdict->allowed,
+        .last_seen = subject->time,
+        .address = verdict->allowed ? NULL : subject->address,
+    };
+    if (!tally_count(&ingress->tally, &row))
+        loop_count(ingress->loop, COUNT_LIMIT_TALLY);
+}
+
 /* `policyctl log` counts connections and denials, so an allowed request costs it nothing. */
 static void count(struct ingress *ingress, const struct audit_subject *subject,
                   const struct ruling *ruling)
@@ -112,20 +130,9 @@ static void count(struct ingress *ingress, const struct audit_subject *subject,
         (verdict->allowed && !verdict->observed && ruling->request))
         return;
     char shown[DESTINATION_TEXT_SIZE];
-    const char *rule = verdict_rule(verdict);
-    const struct log_row row = {
-        .sandbox_uid = subject->sandbox_uid,
-        .host = ruling->destination ? subject->resource.ptr
-                                    : text_escape(subject->resource, shown, sizeof shown),
-        .proxy_type = subject->proxy_type,
-        .rule = rule ? rule : "",
-        .reason = verdict_reason(verdict),
-        .allowed = verdict->allowed,
-        .last_seen = subject->time,
-        .address = verdict->allowed ? NULL : subject->address,
-    };
-    if (!tally_count(&ingress->tally, &row))
-        loop_count(ingress->loop, COUNT_LIMIT_TALLY);
+    recorder_tally(ingress, subject, verdict,
+                   ruling->destination ? subject->resource.ptr
+                                       : text_escape(subject->resource, shown, sizeof shown));
 }
 
 static struct audit_request request_of(const struct ruling *ruling,

@@ -26,6 +26,10 @@ static inline size_t recorder_mark(const struct ingress *ingress)
 
 void recorder_commit(struct ingress *ingress, struct tab *tab, size_t mark);
 
+/* Counts a sandbox's decision for `policyctl log`, which shows the resource as `host`. */
+void recorder_tally(struct ingress *ingress, const struct audit_subject *subject,
+                    const struct verdict *verdict, const char *host);
+
 /* A ruling on a client's destination, with no request and no address. */
 struct ruling ruling_on(const struct client *client, const struct destination *destination,
                         struct verdict verdict);
