@@ -1,6 +1,7 @@
 #include "proxyd/dns/stream.h"
 
 #include "proxyd/ingress/client.h"
+#include "proxyd/net/listener.h"
 
 enum {
     LENGTH_BYTES = 2,
@@ -77,14 +78,6 @@ static void leave(struct phase *phase)
     dns_query_cancel(((struct dns_stream *)phase)->pending);
 }
 
-static bool find_local(const struct client *client, struct endpoint *local)
-{
-    struct sockaddr_storage storage = {0};
-    socklen_t size = sizeof storage;
-    return getsockname(channel_fd(client->channel), (struct sockaddr *)&storage, &size) == 0 &&
-           endpoint_from_sockaddr((struct sockaddr *)&storage, local);
-}
-
 void dns_stream_start(struct dns_service *service, struct client *client)
 {
     static const struct phase_events events = {
@@ -96,7 +89,7 @@ void dns_stream_start(struct dns_service *service, struct client *client)
         return;
     /* A stranger stays long enough to be refused. */
     (void)!client_identify(client, (struct slice){0}, &limit);
-    if (client->turned_away || !find_local(client, &local)) {
+    if (client->turned_away || !listener_local_endpoint(channel_fd(client->channel), &local)) {
         client_reset(client);
         return;
     }

@@ -103,17 +103,22 @@ bool listener_is_sound_after(int error)
     return false;
 }
 
+bool listener_local_endpoint(int fd, struct endpoint *local)
+{
+    struct sockaddr_storage storage = {0};
+    socklen_t size = sizeof storage;
+    return getsockname(fd, (struct sockaddr *)&storage, &size) == 0 &&
+           endpoint_from_sockaddr((struct sockaddr *)&storage, local);
+}
+
 bool listener_original_destination(int fd, struct endpoint *destination)
 {
-    struct sockaddr_storage local = {0};
     struct sockaddr_storage original = {0};
     struct endpoint ours;
-    socklen_t size = sizeof local;
-    if (getsockname(fd, (struct sockaddr *)&local, &size) != 0 ||
-        !endpoint_from_sockaddr((struct sockaddr *)&local, &ours))
+    if (!listener_local_endpoint(fd, &ours))
         return false;
     int level = address_is_ipv4(&ours.address) ? IPPROTO_IP : IPPROTO_IPV6;
-    size = sizeof original;
+    socklen_t size = sizeof original;
     return getsockopt(fd, level, ORIGINAL_DESTINATION, &original, &size) == 0 &&
            endpoint_from_sockaddr((struct sockaddr *)&original, destination) &&
            !endpoint_equal(destination, &ours);
