@@ -143,8 +143,8 @@ static void settle(struct name *name, int status, int64_t ttl)
     loop_time(name->resolver->loop, LATENCY_RESOLVE, name->asked_at);
     name->status = status;
     name->expires = name->resolver->loop->now + (ttl > 0 ? ttl : 0);
-    deadline_stop(&name->deadline);
     answer_all(name, status);
+    deadline_stop(&name->deadline); /* last, since a callback that asks again sets it */
     shares_give(&name->resolver->shares, name->asker);
     table_remove(&name->resolver->pending, &name->entry);
     remember(name->resolver, name, ttl);
