@@ -102,9 +102,8 @@ static void fail_unanswered(struct h1_origin *self)
 
 static void fail_invalid(struct h1_origin *self, const struct h1_fault *fault)
 {
-    loop_count(self->wire.channel->loop, fault->status == 431 ? COUNT_LIMIT_HEAD : COUNT_MALFORMED);
-    struct trouble trouble =
-        trouble_of(TROUBLE_BAD_RESPONSE, "the origin's response is invalid: %s", fault->cause);
+    loop_count(self->wire.channel->loop, counter_for_fault(fault->status));
+    struct trouble trouble = trouble_invalid_response(fault->cause);
     if (self->state == ORIGIN_AWAITING_HEAD)
         trouble.retry = retry_if_shunned(self);
     fail(self, trouble);
@@ -284,8 +283,7 @@ static void retire(struct upstream *upstream)
 
 static void close_now(struct upstream *upstream)
 {
-    fail(CONTAINER_OF(upstream, struct h1_origin, upstream),
-         trouble_of(TROUBLE_TERMINATED, "the proxy closed its connection to the origin"));
+    fail(CONTAINER_OF(upstream, struct h1_origin, upstream), trouble_closed_by_proxy());
 }
 
 static void on_idle_deadline(struct deadline *deadline)

@@ -110,8 +110,7 @@ static struct trouble why_ended(const struct h2_origin *self)
 
 static void close_now(struct upstream *upstream)
 {
-    struct trouble trouble =
-        trouble_of(TROUBLE_TERMINATED, "the proxy closed its connection to the origin");
+    struct trouble trouble = trouble_closed_by_proxy();
     destroy(origin_of(upstream), &trouble);
 }
 
@@ -145,9 +144,8 @@ static void advance(void *owner)
 
 static void on_fault(struct h2_stream *stream, unsigned status, const char *cause)
 {
-    struct trouble trouble =
-        trouble_of(TROUBLE_BAD_RESPONSE, "the origin's response is invalid: %s", cause);
-    loop_count(stream->wire->channel->loop, status == 431 ? COUNT_LIMIT_HEAD : COUNT_MALFORMED);
+    struct trouble trouble = trouble_invalid_response(cause);
+    loop_count(stream->wire->channel->loop, counter_for_fault(status));
     if (status)
         h2_stream_reset(stream, NGHTTP2_PROTOCOL_ERROR);
     stream_close(&stream->stream, &trouble);

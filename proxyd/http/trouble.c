@@ -42,6 +42,16 @@ struct trouble trouble_out_of_memory(void)
     return trouble_of(TROUBLE_INTERNAL, "the proxy is out of memory");
 }
 
+struct trouble trouble_invalid_response(const char *cause)
+{
+    return trouble_of(TROUBLE_BAD_RESPONSE, "the origin's response is invalid: %s", cause);
+}
+
+struct trouble trouble_closed_by_proxy(void)
+{
+    return trouble_of(TROUBLE_TERMINATED, "the proxy closed its connection to the origin");
+}
+
 unsigned trouble_status(const struct trouble *trouble)
 {
     return kinds[trouble->kind].status;

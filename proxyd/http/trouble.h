@@ -42,6 +42,8 @@ struct trouble {
 
 struct trouble trouble_of(enum trouble_kind kind, const char *format, ...) PRINTF_LIKE(2);
 struct trouble trouble_out_of_memory(void);
+struct trouble trouble_invalid_response(const char *cause);
+struct trouble trouble_closed_by_proxy(void);
 
 unsigned trouble_status(const struct trouble *trouble);
 

@@ -1,6 +1,6 @@
 /* A guest's connection. It goes through phases, each a file of its own:
  *
- *     h1_guest (to the proxy), socks_guest or redirect
+ *     forward and then h1_guest (to the proxy) or socks_guest; or redirect
  *         -> opening -> tunnel
  *                    -> inspection -> h1_guest or h2_guest (to one destination)
  *
@@ -10,6 +10,9 @@
 #include "proxyd/control/judge.h"
 #include "proxyd/control/sandbox.h"
 #include "proxyd/ingress/ingress.h"
+
+/* While the daemon drains, a connection that has just been made gets this long to ask. */
+#define FIRST_REQUEST_GRACE SECOND
 
 struct phase;
 

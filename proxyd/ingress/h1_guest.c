@@ -5,9 +5,6 @@
 #include "proxyd/ingress/reply.h"
 #include "proxyd/net/h1_wire.h"
 
-/* While the daemon drains, a connection that has just been made gets this long to ask. */
-#define FIRST_REQUEST_GRACE SECOND
-
 struct h1_guest {
     struct phase phase;
     request_handler *handler;
@@ -40,9 +37,7 @@ static struct h1_guest *guest_of(struct stream *stream)
 static void refuse(struct h1_guest *self, struct h1_fault fault)
 {
     struct client *client = self->phase.client;
-    loop_count(client->ingress->loop, fault.status == 431   ? COUNT_LIMIT_HEAD
-                                      : fault.status == 408 ? COUNT_TIMEOUT_HEAD
-                                                            : COUNT_MALFORMED);
+    loop_count(client->ingress->loop, counter_for_fault(fault.status));
     record_denial(client, DENY_MALFORMED, fault.cause);
     struct trouble trouble = trouble_of(TROUBLE_BAD_REQUEST, "%s", fault.cause);
     stream_close(&self->wire.stream, &trouble);

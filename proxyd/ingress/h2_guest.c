@@ -46,7 +46,7 @@ static void on_request(struct h2_stream *stream)
 static void on_fault(struct h2_stream *stream, unsigned status, const char *cause)
 {
     struct client *client = guest_of(stream)->phase.client;
-    loop_count(client->ingress->loop, status == 431 ? COUNT_LIMIT_HEAD : COUNT_MALFORMED);
+    loop_count(client->ingress->loop, counter_for_fault(status));
     record_fault(client, "stream", cause);
     struct trouble trouble = trouble_of(TROUBLE_BAD_REQUEST, "%s", cause);
     stream_close(&stream->stream, &trouble);

@@ -168,7 +168,7 @@ static void advance(struct phase *phase)
     else
         read_cleartext((struct inspection *)phase);
     if (phase->client && client->ingress->draining)
-        deadline_set(&client->deadline, SECOND);
+        deadline_set(&client->deadline, FIRST_REQUEST_GRACE);
 }
 
 static void expire(struct phase *phase)

@@ -51,3 +51,9 @@
 enum counter {
     COUNTERS(COUNTER_CONSTANT) COUNTER_COUNT
 };
+
+/* What an HTTP message counts as when it is refused with this status. */
+static inline enum counter counter_for_fault(unsigned status)
+{
+    return status == 431 ? COUNT_LIMIT_HEAD : status == 408 ? COUNT_TIMEOUT_HEAD : COUNT_MALFORMED;
+}
