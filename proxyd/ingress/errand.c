@@ -15,18 +15,18 @@ static void conclude(struct errand *self)
     loop_defer(self->client->ingress->loop, self->task);
 }
 
-void errand_fail(struct errand *errand, const struct trouble *trouble)
+static void fail(struct errand *self, const struct trouble *trouble)
 {
-    if (errand->over)
+    if (self->over)
         return;
-    errand->trouble = trouble_of(trouble->kind, "%s", trouble->cause);
-    conclude(errand);
+    self->trouble = trouble_of(trouble->kind, "%s", trouble->cause);
+    conclude(self);
 }
 
 static void fail_for_memory(struct errand *self)
 {
     struct trouble trouble = trouble_out_of_memory();
-    errand_fail(self, &trouble);
+    fail(self, &trouble);
 }
 
 static void on_head(struct stream *stream, const struct http_head *head)
@@ -44,7 +44,7 @@ static bool on_data(struct stream *stream, struct slice data)
     struct errand *self = errand_of(stream);
     if (buf_len(&self->reply.body) + data.len > OAUTH_BODY_LIMIT) {
         struct trouble trouble = trouble_of(TROUBLE_SECRET, "its reply is over 64 KiB");
-        errand_fail(self, &trouble);
+        fail(self, &trouble);
     }
     if (!self->over)
         buf_append(&self->reply.body, data);
@@ -70,7 +70,7 @@ static void on_resume(struct stream *stream)
 static void on_close(struct stream *stream, const struct trouble *trouble)
 {
     struct trouble cut = trouble_of(TROUBLE_INCOMPLETE, "its reply broke off");
-    errand_fail(errand_of(stream), trouble ? trouble : &cut);
+    fail(errand_of(stream), trouble ? trouble : &cut);
 }
 
 bool errand_set_length(struct http_head *head, struct arena *arena, size_t length)

@@ -25,9 +25,6 @@ struct errand {
 
 void errand_start(struct errand *errand, const struct oauth_request *request, struct slice body);
 
-/* Ends it, unless it is over. */
-void errand_fail(struct errand *errand, const struct trouble *trouble);
-
 /* Takes the place of `inject` for the errand's exchange. */
 MUST_CHECK enum inject_status errand_inject(struct errand *errand, const struct keyring *keyring,
                                             struct inject_request request,

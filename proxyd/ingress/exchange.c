@@ -266,13 +266,13 @@ static bool on_response_data(struct stream *stream, struct slice data)
 {
     struct exchange *self = of_upstream(stream);
     note_progress(self);
-    return self->scrubs_body ? exchange_scrub_data(self, data) : exchange_pass_data(self, data);
+    return self->decoding ? exchange_scrub_data(self, data) : exchange_pass_data(self, data);
 }
 
 static void on_response_end(struct stream *stream, const struct fields *trailers)
 {
     struct exchange *self = of_upstream(stream);
-    if (self->scrubs_body)
+    if (self->decoding)
         exchange_scrub_end(self, trailers);
     else
         exchange_pass_end(self, trailers);

@@ -2,6 +2,7 @@
  *
  *     exchange_decide.c  judge -> pool or resolve -> inject -> record -> dial
  *     exchange_secrets.c the injecting, and the wait for a secret's value
+ *     exchange_occupy.c  its share of the sandbox's connections
  *     exchange.c         then pass the events each way, and end it
  *     exchange_scrub.c   keep secrets out of the response
  */

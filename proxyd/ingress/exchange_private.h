@@ -1,4 +1,4 @@
-/* What the two halves of an exchange share. */
+/* What the files of an exchange share. */
 #pragma once
 
 #include "proxyd/egress/claim.h"
@@ -45,7 +45,6 @@ struct exchange {
 
     struct scrubber *scrubber; /* NULL if nothing is hidden */
     struct decoding *decoding; /* NULL unless the response's body is being scrubbed */
-    bool scrubs_body;
 
     bool sent, request_ended, hung_up, responding, response_ended;
     size_t informational_bytes;
@@ -76,7 +75,7 @@ MUST_CHECK bool exchange_scrub_prepare(struct exchange *self, const struct hidde
 /* Makes a copy of the origin's head fit for the guest. False, with the exchange over, if not. */
 MUST_CHECK bool exchange_scrub_head(struct exchange *self, struct http_head *head);
 
-/* With `scrubs_body`, these lead to exchange_pass_data and exchange_pass_end, now or later. */
+/* With `decoding`, these lead to exchange_pass_data and exchange_pass_end, now or later. */
 MUST_CHECK bool exchange_scrub_data(struct exchange *self, struct slice data);
 void exchange_scrub_end(struct exchange *self, const struct fields *trailers);
 
@@ -106,6 +105,8 @@ void exchange_let_go(struct exchange *self, const struct trouble *trouble);
 void exchange_reply(struct exchange *self, struct reply *reply);
 void exchange_fail(struct exchange *self, const struct trouble *trouble);
 void exchange_fail_for_memory(struct exchange *self);
+
+/* exchange_occupy.c */
 
 /* Takes room for `upstream`, or with NULL for a connection that it is about to dial. */
 MUST_CHECK bool exchange_occupy(struct exchange *self, const struct upstream *upstream,

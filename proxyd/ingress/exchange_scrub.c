@@ -282,8 +282,8 @@ bool exchange_scrub_head(struct exchange *self, struct http_head *head)
         exchange_fail(self, &trouble);
         return false;
     }
-    self->scrubs_body = !head->websocket && !http_is_informational(head);
-    bool ready = !self->scrubs_body ||
+    bool scrubs_body = !head->websocket && !http_is_informational(head);
+    bool ready = !scrubs_body ||
                  (start_body(self, head) && (coding == CODING_NONE || start_gunzip(self, head)));
     if (ready && mask_head(self, head))
         return true;

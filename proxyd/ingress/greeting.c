@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 
-#include "common/text.h"
 #include "proxyd/http/h1_head.h"
 #include "proxyd/ingress/recorder.h"
 

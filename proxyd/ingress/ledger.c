@@ -19,8 +19,7 @@
  * longer one that does not, and each time a name would go to DNS unrecorded. */
 #define LEAST_ROOM (64 * KIB)
 
-/* A sandbox that wrote less than this, or than a sixteenth of the reserve, did not fill the disk.
- */
+/* A sandbox that wrote less than this, or than reserve / BLAMED_PART, did not fill the disk. */
 #define LEAST_BLAMED (64 * KIB)
 
 enum {

@@ -1,4 +1,4 @@
-/* Clients of the proxy listener that turn out to be no sandbox, whichever protocol they speak. */
+/* Clients that turn out to be no sandbox, whichever protocol they speak. */
 #pragma once
 
 #include "proxyd/ingress/client.h"
