@@ -384,7 +384,8 @@ components:
       description: |
         On any route. `invalid` with 403 (another user), 405 (with `Allow`), 411 (a chunked body), 413 (a body over
         176 MiB), 431 (a head over 16 KiB), 501 or 505; `not_found` with 404 (no such route); `internal` with 500 (the
-        system or a library failed); `unavailable` with 503 (try again).
+        system or a library failed); `unavailable` with 503 (try again); `home_taken` with 503 (a new daemon has
+        taken over and nothing was changed: connect again and repeat it).
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
 
   # A schema whose name ends in Keys is a part of others, and open. The rest are closed.
@@ -414,7 +415,7 @@ components:
           additionalProperties: false
           required: [code, message]
           properties:
-            code: {enum: [invalid, not_found, conflict, internal, unavailable]}
+            code: {enum: [invalid, not_found, conflict, internal, unavailable, home_taken]}
             message: {type: string, description: for a person; it may name policyctl's flag for a key}
             grants: {type: array, items: {$ref: "#/components/schemas/Grant"}, description: if the kits of a PUT need approval}
 

@@ -20,7 +20,7 @@ enum {
 
 static const unsigned error_statuses[] = {
     [ERROR_INTERNAL] = 500, [ERROR_INVALID] = 400,    [ERROR_NOT_FOUND] = 404,
-    [ERROR_CONFLICT] = 409, [ERROR_HOME_TAKEN] = 409, [ERROR_UNAVAILABLE] = 503,
+    [ERROR_CONFLICT] = 409, [ERROR_HOME_TAKEN] = 503, [ERROR_UNAVAILABLE] = 503,
 };
 
 bool api_wait(const struct api_services *services, int fd, short events, int timeout_ms)

@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "common/home.h"
 #include "proxyd/api/server.h"
+#include "proxyd/control/tenure.h"
 #include "tests/unit/scratch.h"
 
 #define POST(name) "POST /v1/operations/" name " HTTP/1.1\r\nHost: postern\r\n"
@@ -102,12 +103,27 @@ static void a_stalled_client_holds_up_neither_others_nor_the_end(void **state)
     close(stalled);
 }
 
+static void a_change_after_a_takeover_is_told_to_try_again(void **state)
+{
+    (void)state;
+    AUTO_BUF struct buf replies = {0};
+    control_hold(control);
+    control_yield(control);
+    control_release(control);
+    const char *text = exchange(POST("policy.reset") "\r\n", &replies);
+    assert_contains(text, "HTTP/1.1 503");
+    assert_contains(text, "\"code\":\"home_taken\"");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_connection_carries_errors_and_answers),
-        cmocka_unit_test(what_is_no_operation_is_refused),
-        cmocka_unit_test(a_stalled_client_holds_up_neither_others_nor_the_end),
+        cmocka_unit_test_setup_teardown(one_connection_carries_errors_and_answers, start, stop),
+        cmocka_unit_test_setup_teardown(a_change_after_a_takeover_is_told_to_try_again, start,
+                                        stop),
+        cmocka_unit_test_setup_teardown(what_is_no_operation_is_refused, start, stop),
+        cmocka_unit_test_setup_teardown(a_stalled_client_holds_up_neither_others_nor_the_end, start,
+                                        stop),
     };
-    return cmocka_run_group_tests(tests, start, stop);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
