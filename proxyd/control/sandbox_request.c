@@ -20,6 +20,8 @@ static bool read_name(const char *name, const struct sandbox_directory *director
         return FAIL_INVALID(
             err, "'%s' is no sandbox name; use 2 to 63 letters, digits, hyphens and periods",
             SHOWN(text));
+    if (strcmp(name, "..") == 0)
+        return FAIL_INVALID(err, "'..' is no sandbox name, since URLs lose it; choose another");
     if (strcmp(name, SANDBOX_DEFAULT) == 0)
         return FAIL(err, ERROR_CONFLICT, "sandbox '%s' always exists; choose another name", name);
     if (sandbox_find(directory, name))

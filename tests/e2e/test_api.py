@@ -222,6 +222,7 @@ BAD_REQUESTS = [
     ("PUT", "/v1/sandboxes/vm2", {"source": ["127.0.2.0/24"]}, 409, "overlaps"),
     ("PUT", "/v1/sandboxes/default", {}, 409, "built in"),
     ("PUT", "/v1/sandboxes/a%2Fb", {}, 400, "no sandbox name"),
+    ("PUT", "/v1/sandboxes/%2E%2E", {}, 400, "no sandbox name"),
     ("PATCH", "/v1/sandboxes/vm1", {}, 400, "nothing to set"),
     ("PATCH", "/v1/sandboxes/vm1", {"phase": "install", "mode": "off"}, 400, "'off'"),
     ("DELETE", "/v1/sandboxes/vm1", {}, 400, "no body"),
