@@ -46,7 +46,8 @@ static bool drop_oldest(sqlite3_stmt *row, void *db, struct error *err)
         DB_ARGS(db_text(db_column_text(row, 0)), db_integer(sqlite3_column_int64(row, 1))), err);
 }
 
-bool traffic_log_merge(sqlite3 *db, const struct log_row *rows, size_t count, uint64_t limit,
+/* A sandbox with more than `limit` rows loses those that were seen longest ago. */
+static bool merge_rows(sqlite3 *db, const struct log_row *rows, size_t count, uint64_t limit,
                        struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
@@ -104,9 +105,8 @@ bool control_log_merge(struct control *control, const struct log_row *rows, size
     pthread_mutex_lock(&control->writer_lock);
     sqlite3 *db = control->writer;
     size_t limit = control->current->settings->limits_log_rows;
-    bool ok =
-        control->yielded ||
-        (db_begin(db, err) && traffic_log_merge(db, rows, count, limit, err) && db_commit(db, err));
+    bool ok = control->yielded ||
+              (db_begin(db, err) && merge_rows(db, rows, count, limit, err) && db_commit(db, err));
     db_rollback(db);
     pthread_mutex_unlock(&control->writer_lock);
     return ok;
