@@ -26,14 +26,15 @@ struct matches {
 static struct matches matches_for(const struct http_question *request)
 {
     struct matches matches = {0};
-    if (request && !path_fault(request->target) && !methods_collect(request, &matches.methods))
+    if (request && !path_fault(request_judged_target(request)) &&
+        !methods_collect(request, &matches.methods))
         matches.request = request;
     return matches;
 }
 
 static bool matches_some_reading(const struct rule *rule, const struct matches *matches)
 {
-    struct slice target = matches->request->target;
+    struct slice target = request_judged_target(matches->request);
     struct path path;
     for (unsigned reading = 0; reading <= PATH_EVERY_HABIT; reading++) {
         path_read(target, reading, &path);

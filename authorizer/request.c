@@ -173,8 +173,7 @@ struct verdict authorize_request(const struct snapshot *snapshot, const struct q
     const char *fault = method_fault(request->method);
     if (!fault && !coverage_has_http_rule(&coverage))
         return verdict;
-    /* OPTIONS * asks about the server as a whole, and is judged as its root. */
-    struct slice target = slice_equal(request->target, SLICE("*")) ? SLICE("/") : request->target;
+    struct slice target = request_judged_target(request);
     if (fault || (fault = path_fault(target)) || (fault = methods_collect(request, &methods)))
         return denial(DENY_MALFORMED, NULL, fault);
 

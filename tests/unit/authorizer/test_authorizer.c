@@ -205,6 +205,17 @@ static void rules_are_reported_listed_and_found(void **state)
     assert_ids(explain_matches(snapshot, &(struct question){"db", &name}, &put, &address), "41");
 }
 
+static void the_asterisk_is_explained_as_the_root(void **state)
+{
+    (void)state;
+    use("[{'id':'1', 'decision':'allow', 'resources':['a.test'], 'methods':['ANY'], 'paths':['/']},"
+        " {'id':'2', 'decision':'deny', 'resources':['a.test'], 'methods':['PUT']}]",
+        NULL);
+    struct destination name = destination_of("a.test");
+    struct http_question options = {SLICE("OPTIONS"), SLICE("*")};
+    assert_ids(explain_matches(snapshot, &(struct question){NULL, &name}, &options, NULL), "1");
+}
+
 static void many_stars_do_not_multiply_the_work(void **state)
 {
     (void)state;
@@ -227,6 +238,7 @@ int main(void)
         cmocka_unit_test(readings_may_pass_by_different_rules),
         cmocka_unit_test(a_server_name_needs_no_allow),
         cmocka_unit_test(rules_are_reported_listed_and_found),
+        cmocka_unit_test(the_asterisk_is_explained_as_the_root),
         cmocka_unit_test(many_stars_do_not_multiply_the_work),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
