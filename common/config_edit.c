@@ -338,7 +338,10 @@ bool config_edit_set(struct slice text, const char *name, const char *key, const
     bool ok = setting_parse(setting, typed, name, &scratch, err);
     json_t *parsed = setting_to_json(setting, &scratch);
     setting_clear(setting, &scratch);
-    if (ok && setting->type == &setting_path && !json_is_null(parsed) && typed.ptr[0] != '/')
+    /* Parsing makes a path absolute, which a URL and `none` are not. */
+    bool may_be_path = setting->type == &setting_path || setting->type == &setting_location;
+    if (ok && may_be_path && slice_starts_with(json_slice(parsed), SLICE("/")) &&
+        typed.ptr[0] != '/')
         ok = FAIL_INVALID(err, "%s: '%s' is a relative path; give the absolute one", key,
                           SHOWN(typed));
     json_t *written = xcheck(value_to_write(setting, typed, parsed));

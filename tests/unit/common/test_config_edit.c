@@ -99,6 +99,7 @@ static void test_refusals_write_nothing(void **state)
         {"ca:\n  backdate: 0\n", "ca", NULL, "is a group"},
         {"", "workers", "1\nlisten.proxy: off", "not a whole number"},
         {"", "upstream.ca_file", "roots.pem", "give the absolute one"},
+        {"", "org.source", "policy.json", "give the absolute one"},
         {"workers: [\n", "workers", "1", "c.yaml:2: invalid YAML"},
         {"timeouts:\n  head: &t 1s\n  idle: *t\n", "timeouts.head", "2s", "edit the file by hand"},
         {"ca: {backdate: 0}\nca.backdate: 0\n", "ca.backdate", NULL, "edit the file by hand"},
