@@ -83,6 +83,9 @@ GIVEN = {
         policyctl allow network example.com --home sbx
         sbx() { policyctl "$@" --home sbx; }
     """,
+    "docs/organisation.md": """
+        echo '{"org": "acme", "serial": 1, "policies": []}' > acme.json
+    """,
     "docs/sandboxes.md": """
         policyctl allow network example.com
         export CURL_CA_BUNDLE=ca.crt
