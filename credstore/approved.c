@@ -46,7 +46,7 @@ static bool take_stored(const struct secret_row *row, struct slice payload, void
 static json_t *read_domains(const json_t *typed, struct error *err)
 {
     AUTO_BUF struct buf canonical = {0};
-    if (!binding_canonicalise_as("DOMAIN", typed, &canonical, err))
+    if (!binding_canonicalise("DOMAIN", typed, &canonical, err))
         return NULL;
     json_t *domains = xcheck(json_array());
     binding_list(buf_string(&canonical), domains);
@@ -115,7 +115,7 @@ static bool save(sqlite3 *db, const char *home, const char *service, const struc
     struct secret_terms terms = {.kind = list->kind, .name = service};
     if (json_array_size(list->domains) == 0)
         return secret_row_remove(db, &terms, err);
-    if (!binding_canonicalise_as("DOMAIN", list->domains, &hosts, err))
+    if (!binding_canonicalise("DOMAIN", list->domains, &hosts, err))
         return false;
     terms.hosts = buf_string(&hosts);
     return secret_row_put(db, home, &terms, PAYLOAD, now, err);

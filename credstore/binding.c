@@ -55,8 +55,8 @@ static bool add_canonical(const char *label, json_t *seen, struct slice typed, s
     return true;
 }
 
-bool binding_canonicalise_as(const char *label, const json_t *hosts, struct buf *out,
-                             struct error *err)
+bool binding_canonicalise(const char *label, const json_t *hosts, struct buf *out,
+                          struct error *err)
 {
     json_auto_t *seen = xcheck(json_object());
     for (size_t i = 0; i < json_array_size(hosts); i++) {
@@ -69,11 +69,6 @@ bool binding_canonicalise_as(const char *label, const json_t *hosts, struct buf 
     return json_object_size(seen) > 0 ||
            FAIL_INVALID(err, "a secret needs a host to go to; give %s, such as api.example.com",
                         label);
-}
-
-bool binding_canonicalise(const json_t *hosts, struct buf *out, struct error *err)
-{
-    return binding_canonicalise_as("--host", hosts, out, err);
 }
 
 void binding_list(const char *hosts, json_t *list)

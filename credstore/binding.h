@@ -10,12 +10,9 @@ struct binding {
 };
 
 /* Checks what a person typed, an array of resources or comma-separated lists of them, and appends
- * the form that the store keeps. */
-MUST_CHECK bool binding_canonicalise(const json_t *hosts, struct buf *out, struct error *err);
-
-/* The same, for hosts that messages call `label` rather than --host. */
-MUST_CHECK bool binding_canonicalise_as(const char *label, const json_t *hosts, struct buf *out,
-                                        struct error *err);
+ * the form that the store keeps. Messages call the hosts `label`, such as "--host". */
+MUST_CHECK bool binding_canonicalise(const char *label, const json_t *hosts, struct buf *out,
+                                     struct error *err);
 
 /* Appends each host of that form, or of NULL none, to an array. */
 void binding_list(const char *hosts, json_t *list);

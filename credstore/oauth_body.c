@@ -1,5 +1,7 @@
 #include "credstore/oauth_body.h"
 
+#include "common/percent.h"
+
 struct slice oauth_media_type(enum oauth_encoding encoding)
 {
     return encoding == OAUTH_JSON ? SLICE("application/json")
@@ -8,17 +10,14 @@ struct slice oauth_media_type(enum oauth_encoding encoding)
 
 static bool unescape(struct slice text, struct buf *out)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        int byte = text.ptr[i] == '+' ? ' ' : (unsigned char)text.ptr[i];
-        if (byte == '%') {
-            int high = i + 2 < text.len ? ascii_hex_value(text.ptr[i + 1]) : -1;
-            int low = high >= 0 ? ascii_hex_value(text.ptr[i + 2]) : -1;
-            byte = low >= 0 ? high * 16 + low : 0;
-            i += 2;
-        }
-        if (byte == 0)
+    if (percent_has_bad_escape(text))
+        return false;
+    while (text.len) {
+        bool is_space = text.ptr[0] == '+';
+        char byte = percent_take(&text);
+        if (!byte)
             return false;
-        buf_append_byte(out, (char)byte);
+        buf_append_byte(out, (char)(is_space ? ' ' : byte));
     }
     return !out->failed;
 }
@@ -63,9 +62,7 @@ json_t *oauth_body_read(struct slice text, enum oauth_encoding encoding)
 void oauth_form_escape(struct slice text, struct buf *out)
 {
     for (size_t i = 0; i < text.len; i++) {
-        char lower = ascii_lower(text.ptr[i]);
-        if ((lower >= 'a' && lower <= 'z') || ascii_is_digit(lower) ||
-            slice_has(SLICE("-._~"), lower))
+        if (slice_is_made_of((struct slice){text.ptr + i, 1}, "-._~"))
             buf_append_byte(out, text.ptr[i]);
         else
             buf_printf(out, "%%%02X", (unsigned char)text.ptr[i]);

@@ -158,7 +158,7 @@ bool secret_request_read_custom(const json_t *json, struct secret_request *reque
                             "--mode %s sets a whole field, so it needs its shape; add --header "
                             "and --format, such as --header Authorization --format 'Bearer %%s'",
                             members.mode);
-    if (!binding_canonicalise(hosts, &request->hosts, err))
+    if (!binding_canonicalise("--host", hosts, &request->hosts, err))
         return false;
     terms->hosts = buf_string(&request->hosts);
     return true;

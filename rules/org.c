@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "common/alloc.h"
+#include "common/hex.h"
 #include "common/settings.h"
 #include "common/text.h"
 #include "common/yaml.h"
@@ -211,8 +212,7 @@ static void take_digest(const json_t *root, char out[ORG_DIGEST_SIZE])
     AUTO_FREE char *canonical = xcheck(json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS));
     uint8_t bytes[SHA256_DIGEST_LENGTH];
     const uint8_t *digest = xcheck(SHA256((const uint8_t *)canonical, strlen(canonical), bytes));
-    for (size_t i = 0; i < sizeof bytes; i++)
-        (void)snprintf(out + 2 * i, 3, "%02x", digest[i]);
+    hex_write(digest, sizeof bytes, out);
 }
 
 /* The YAML reader gives us lines and encodings, but YAML's blocks will not do: cut short, they
