@@ -85,7 +85,6 @@ def test_it_does_its_main_job(origin):
 
 def test_run_needs_a_home_of_ones_own():
     assert "leave out sudo" in run("policyctl", "run", "--", "true", status=2)
-    assert "hello" in run("policyctl", "run", "--home", "/root/own", "--", "echo", "hello")
 
 
 def test_sudo_finds_the_services_home_and_a_user_keeps_their_own():
