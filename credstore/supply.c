@@ -137,6 +137,15 @@ bool supply_take_turn(struct supply *supply)
     return taken;
 }
 
+bool supply_take_turn_if_due(struct supply *supply, int64_t since, int64_t now)
+{
+    pthread_mutex_lock(&supply->lock);
+    bool taken = !supply->busy && state_of(supply, since, now) == SUPPLY_DUE;
+    supply->busy |= taken;
+    pthread_mutex_unlock(&supply->lock);
+    return taken;
+}
+
 static void wake_all(struct supply *supply)
 {
     supply->busy = false;

@@ -72,6 +72,9 @@ MUST_CHECK bool supply_get(struct supply *supply, struct arena *arena,
 /* True if the caller now has the turn, and must end it. */
 MUST_CHECK bool supply_take_turn(struct supply *supply);
 
+/* The same, unless another fetch has ended since supply_read gave SUPPLY_DUE. */
+MUST_CHECK bool supply_take_turn_if_due(struct supply *supply, int64_t since, int64_t now);
+
 /* Each wakes the waiters. The first follows a fetch: `failure` is NULL if it succeeded, and holds
  * no secret. The second is for a turn that was no fetch, so those who need one will try again. */
 void supply_end_turn(struct supply *supply, const char *failure, int64_t now);

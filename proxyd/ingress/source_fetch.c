@@ -184,23 +184,11 @@ static void on_deadline(struct deadline *deadline)
         ask(self);
 }
 
-/* Another worker's fetch may have ended since the request found the value due. */
-static bool is_still_due(struct supply *supply, int64_t since, int64_t now)
-{
-    __attribute__((cleanup(arena_release))) struct arena arena = {0};
-    struct supply_view view;
-    return supply_read(supply, since, now, &arena, &view) == SUPPLY_DUE;
-}
-
 void source_fetch_start(struct ingress *ingress, struct supply *supply, int64_t since)
 {
     struct loop *loop = ingress->loop;
-    if (!supply_take_turn(supply))
+    if (!supply_take_turn_if_due(supply, since, loop->now))
         return;
-    if (!is_still_due(supply, since, loop->now)) {
-        supply_yield_turn(supply);
-        return;
-    }
     struct source_fetch *self = calloc(1, sizeof *self);
     if (!self) {
         end_turn(ingress, supply, NO_MEMORY);

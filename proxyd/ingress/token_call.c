@@ -281,18 +281,9 @@ struct token_call *token_call_begin(const struct client *guest, const struct cre
 void token_call_refresh(const struct exchange *exchange, const struct credential *credential)
 {
     struct supply *supply = credential->supply;
-    if (!supply_take_turn(supply))
-        return;
-    /* Another worker may have refreshed it since the exchange looked. */
     int64_t now = clock_monotonic();
-    struct arena scratch = {0};
-    struct supply_view view;
-    bool due = supply_read(supply, exchange->started, now, &scratch, &view) == SUPPLY_DUE;
-    arena_release(&scratch);
-    if (!due) {
-        supply_yield_turn(supply);
+    if (!supply_take_turn_if_due(supply, exchange->started, now))
         return;
-    }
     struct trouble trouble = trouble_out_of_memory();
     struct token_call *self = token_call_begin(exchange->client, credential, true, &trouble);
     if (!self) {
