@@ -180,6 +180,16 @@ def test_a_successor_that_dies_is_restarted(origin):
     assert fetch(origin)[0] == 200
 
 
+def test_a_successor_is_given_time_to_seal_its_file_when_it_is_stopped():
+    old = unit("MainPID")
+    DEFAULTS.write_text('PROXYD_OPTIONS=""\n')
+    run("systemctl", "reload", "postern")
+    assert unit("MainPID") != old
+    run("systemctl", "stop", "postern")
+    assert unit("Result") == "success" and not list(HOME.glob("audit/*.tmp"))
+    run("systemctl", "start", "postern")
+
+
 def test_purging_keeps_the_home_and_says_so(origin):
     key = run("policyctl", "audit", "key")
     assert f"Kept {HOME}" in apt("purge", "postern")
