@@ -118,10 +118,12 @@ static void describe(void *context, json_t *status)
         json_array_append_new(kind == LISTEN_METRICS ? metrics_listeners : listeners,
                               json_text(slice_of(text)));
     }
+    /* A probe that came just before a takeover asks about the service, which goes on. */
+    bool draining = crew->draining && !crew->yielded;
     json_t *added = json_pack(
         "{so sI sI sI sb sI}", "listeners", listeners, "workers", (json_int_t)crew->worker_count,
         "connections", (json_int_t)crew_connections(crew), "connection_limit",
-        (json_int_t)crew->current->limits.connections, "draining", crew->draining, "uptime_seconds",
+        (json_int_t)crew->current->limits.connections, "draining", draining, "uptime_seconds",
         (json_int_t)((clock_monotonic() - crew->started) / SECOND));
     const char *on_failure = crew->current->generation->settings->audit_on_failure.word;
     pthread_mutex_unlock(&crew->lock);

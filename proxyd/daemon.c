@@ -28,7 +28,7 @@
 #define TICK (2 * SECOND)
 #define LINGER (3 * SECOND)
 #define DRAIN_TICK (10 * MILLISECOND)
-#define SETTLE SECOND /* for a connection just accepted to begin, before it is asked to end */
+#define SETTLE SECOND
 
 /* In the order in which the parts start. One that has not is NULL. */
 struct daemon {
@@ -97,16 +97,32 @@ static void record_drain_timeout(struct control *control, size_t connections)
     generation_unref(current);
 }
 
-/* Until nothing is open, here or in a predecessor, or `until`. False if it must end sooner. */
+/* A moment of the drain. False if the daemon must end now. */
+static bool drain_tick(struct daemon *self)
+{
+    predecessors_reap(self->estate.predecessors);
+    return !await_signal(self, DRAIN_TICK) &&
+           !(self->follower && follower_is_cut_off(self->follower));
+}
+
+/* Lets what was accepted just before a takeover begin, a scrape of the metrics included. */
+static bool settle(struct daemon *self)
+{
+    for (int64_t until = clock_monotonic() + SETTLE; clock_monotonic() < until;) {
+        if (!drain_tick(self))
+            return false;
+    }
+    return true;
+}
+
+/* Until nothing is open, here or in a predecessor, or `until`. */
 static bool await_quiet(struct daemon *self, int64_t until)
 {
     const struct estate *estate = &self->estate;
     while ((crew_connections(estate->crew) || predecessors_count(estate->predecessors)) &&
            clock_monotonic() < until) {
-        if (await_signal(self, DRAIN_TICK) ||
-            (self->follower && follower_is_cut_off(self->follower)))
+        if (!drain_tick(self))
             return false;
-        predecessors_reap(estate->predecessors);
     }
     return true;
 }
@@ -114,7 +130,7 @@ static bool await_quiet(struct daemon *self, int64_t until)
 static void drain(struct daemon *self)
 {
     struct crew *crew = self->estate.crew;
-    bool patient = !self->follower || await_quiet(self, clock_monotonic() + SETTLE);
+    bool patient = !self->follower || settle(self);
     int64_t allowed = crew_drain(crew);
     if (patient && crew_connections(crew))
         log_info("draining %zu connections; signal again to stop at once", crew_connections(crew));

@@ -72,9 +72,11 @@ static bool pass_home(struct handover *handover, struct error *err)
     int channel = handover->channel;
     if (!audit_writer_fork(control_audit_writer(estate->control), err))
         return false;
-    log_info("the new proxyd is opening the home; changes wait until it serves or exits");
-    if (wire_pass(channel, "lock", NULL, control_home_lock(estate->control), err) &&
-        wire_expect(channel, "started", WIRE_FOREVER, err) && pass_listeners(estate, channel, err))
+    bool has_lock = wire_pass(channel, "lock", NULL, control_home_lock(estate->control), err);
+    if (has_lock)
+        log_info("the new proxyd is opening the home; changes wait until it serves or exits");
+    if (has_lock && wire_expect(channel, "started", WIRE_FOREVER, err) &&
+        pass_listeners(estate, channel, err))
         return true;
     take_home_back(handover);
     return false;

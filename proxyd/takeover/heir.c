@@ -84,6 +84,9 @@ int heir_take_control_socket(struct heir *heir)
 
 static bool succeed(struct heir *heir, const struct estate *estate, struct error *err)
 {
+    /* The crew shares these listeners, so no change may run while they are let go. */
+    deployment_free(heir->offer.sockets);
+    heir->offer.sockets = NULL;
     if (!offer_accept(&heir->offer, estate, err) ||
         !wire_send(heir->channel, "started", NULL, NULL, err) ||
         !estate_receive_names(estate, heir->channel, err) ||

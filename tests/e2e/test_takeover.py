@@ -18,6 +18,8 @@ from harness.origin import TcpOrigin, echo
 from harness.postern import LISTENER, SECRET
 from harness.waiting import PATIENCE, wait_until
 from harness.wire import head
+from test_oauth import (  # noqa: F401
+    FORM, LOGIN, RENEWAL, ask, call, encode, fields_for, hold_a_refresh, provider)
 from test_run import ADDRESSES, AS_USER, idle, serve, user  # noqa: F401
 
 pytestmark = pytest.mark.settings({"timeouts.drain": "60s"})
@@ -43,6 +45,10 @@ def is_closed_already(client):
 def verify(proxy):
     """Returns the warnings."""
     return proxy.json("audit", "verify")["warnings"]
+
+
+def sessions(records):
+    return {record["audit_session_id"] for record in records}
 
 
 def draining(proxy):
@@ -131,7 +137,7 @@ def test_no_connection_is_refused_under_load(net, postern):
     assert not unix.exists() and not (postern.home / "control.sock").exists()
 
 
-def test_a_deny_reaches_each_draining_daemon_and_is_recorded(net, proxy, tunnel):
+def test_a_deny_reaches_each_draining_daemon_and_is_recorded(proxy, tunnel):
     first = proxy.take_over()
     later = proxy.tunnel("api.test:7")
     second = proxy.take_over()
@@ -144,12 +150,13 @@ def test_a_deny_reaches_each_draining_daemon_and_is_recorded(net, proxy, tunnel)
     proxy.deny("api.test")
 
     assert is_closed_already(tunnel) and is_closed_already(later)
-    assert len({record["audit_session_id"] for record in proxy.records(decision=DENY)}) == 2
+    assert len(sessions(proxy.records(decision=DENY))) == 2
     assert first.process.wait(PATIENCE) == second.process.wait(PATIENCE) == 0
     proxy.stop()
     assert verify(proxy) == []
 
 
+@pytest.mark.full
 def test_a_daemon_killed_half_way_leaves_the_old_one_whole(proxy, tunnel):
     with open_store(proxy) as store:
         proxy.ctl("log")  # stores the counts, which would otherwise wait for this transaction
@@ -159,7 +166,7 @@ def test_a_daemon_killed_half_way_leaves_the_old_one_whole(proxy, tunnel):
         assert echoes(proxy.tunnel("api.test:7"))
         proxy.send_signal(signal.SIGSTOP)
     try:
-        wait_until(lambda: len({r["audit_session_id"] for r in proxy.records()}) == 2, "its records")
+        wait_until(lambda: len(proxy.records("session")) == 2, "the start of its session")
         new.end()
     finally:
         proxy.send_signal(signal.SIGCONT)
@@ -193,9 +200,10 @@ def test_with_no_daemon_it_just_starts(postern):
 
 
 @pytest.mark.full
-def test_a_bad_setting_or_a_port_in_use_disturbs_nothing(net, proxy, tunnel):
+def test_a_bad_setting_or_a_port_in_use_disturbs_nothing(proxy, tunnel):
+    mistakes = {"workers=many": "many", "listen.metrics=%s:%d" % METRICS: "cannot listen"}
     with socket.create_server(METRICS):
-        for setting, named in [("workers=many", "many"), ("listen.metrics=%s:%d" % METRICS, "9464")]:
+        for setting, named in mistakes.items():
             assert named in proxy.run("proxyd", "--takeover", "--set", setting, status=2).stderr
     assert "opening the home" not in proxy.log
     assert_carries_on(proxy, tunnel)
@@ -291,6 +299,25 @@ def test_a_removed_secret_is_not_sent_by_the_old_daemon(net, proxy):
 
 
 @pytest.mark.full
+def test_no_refresh_token_is_lost_or_spent_by_the_old_daemon(proxy, provider):  # noqa: F811
+    ask(proxy, LOGIN)
+    late, body = proxy.tls("auth.test"), encode(RENEWAL, FORM)
+    fields = fields_for(FORM) | {"Host": "auth.test", "Content-Length": str(len(body))}
+    request = head("POST /oauth/token HTTP/1.1", fields) + body
+    late.send(request[:10])
+    held, log = hold_a_refresh(proxy, provider), proxy.folder / "proxyd.log"
+    with ThreadPoolExecutor(1) as pool:
+        takeover = pool.submit(proxy.take_over)
+        wait_until(lambda: "asks to take over" in log.read_text(), "the request")
+        provider.gate.set()
+        takeover.result()
+    assert held.read_response("POST").status == 200
+    late.send(request[10:])
+    assert late.read_response("POST").status == 503
+    assert call(proxy).status == ask(proxy, RENEWAL).status == 200
+
+
+@pytest.mark.full
 def test_the_new_settings_govern_the_old_connections(proxy, tunnel):
     proxy.take_over("--set", "guard.exempt=192.0.2.0/24", "--set", "listen.proxy=127.0.0.1:3129")
     assert is_closed_already(tunnel)
@@ -300,8 +327,7 @@ def test_the_new_settings_govern_the_old_connections(proxy, tunnel):
 
 
 @pytest.mark.full
-def test_the_old_daemon_stores_nothing(net, proxy, tunnel):
-    net.http("api.test")
+def test_the_old_daemon_stores_nothing(proxy, tunnel):
     client = proxy.dial()
     client.send(b"GET http://late.test/ HTTP/1.1\r\n")
     old = proxy.take_over()
