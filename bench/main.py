@@ -11,7 +11,7 @@ import json
 import sys
 from pathlib import Path
 
-from . import apply, query, rules, scale, scrub, startup, traffic
+from . import apply, fleet, query, rules, scale, scrub, startup, traffic
 from .lineup import PEERS
 from .process import Failure
 from .report import Json, describe_machine, format_columns
@@ -27,6 +27,8 @@ SECTIONS = (
     Section(startup.NAME, "what policyctl run adds", startup.measure, startup.describe),
     Section(apply.NAME, "applying a large policy file", apply.measure, apply.describe, slow=True),
     Section(scrub.NAME, "scrubbing a bulk download", scrub.compare, scrub.describe, slow=True),
+    Section(fleet.NAME, "a publish through etcd to three nodes", fleet.measure, fleet.describe,
+            slow=True),
     Section(query.NAME, "audit query over many records",
             lambda run: query.compare(run.programs, run.arguments.records, run.rounds),
             query.describe, slow=True),

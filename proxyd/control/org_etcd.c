@@ -14,7 +14,7 @@
 
 #define PROBE_LEAST (15 * SECOND)
 #define PROBE_MOST (25 * SECOND)
-#define LAG_LIMIT (5 * SECOND) /* of the watch, behind a read */
+#define LAG_LIMIT (30 * SECOND) /* of the watch behind a read, as a large value takes a while */
 
 struct org_feed {
     struct etcd etcd; /* has a member in use while it is watching */
