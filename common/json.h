@@ -24,6 +24,12 @@ static inline struct slice json_slice(const json_t *string)
     return (struct slice){json_string_value(string), json_string_length(string)};
 }
 
+/* Borrows from the object. NULL unless that member is a string. */
+static inline const char *json_string_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
 enum json_kind {
     JSON_KIND_STRING,  /* const char * */
     JSON_KIND_BOOL,    /* bool */

@@ -1,16 +1,12 @@
 /* The credentials of each kind of secret. */
 #include "common/alloc.h"
+#include "common/json.h"
 #include "credstore/keep.h"
 #include "credstore/keyring_parts.h"
 #include "credstore/service.h"
 
 #define AUTHORIZATION "Authorization"
 #define BEARER_FORMAT "Bearer " FORMAT_SLOT
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
 
 static struct slice keep(const struct builder *builder, const char *text)
 {
@@ -120,10 +116,11 @@ static struct service_field usual_field(const struct service *service, const cha
  * sentinel. */
 static struct service_field field_of_entry(const json_t *entry, const struct service *service)
 {
-    const char *domain = text_at(entry, "domain");
-    struct service_field field = {NULL, text_at(entry, "header"), text_at(entry, "format"),
-                                  text_at(entry, "username")};
-    if (text_at(entry, "scheme")) {
+    const char *domain = json_string_at(entry, "domain");
+    struct service_field field = {NULL, json_string_at(entry, "header"),
+                                  json_string_at(entry, "format"),
+                                  json_string_at(entry, "username")};
+    if (json_string_at(entry, "scheme")) {
         field.header = field.header ? field.header : AUTHORIZATION;
         field.format = field.username ? NULL : BEARER_FORMAT;
     } else if (!field.header) {
@@ -135,7 +132,7 @@ static struct service_field field_of_entry(const json_t *entry, const struct ser
 
 bool keyring_add_kit_key(struct builder *builder, const char *sandbox, const json_t *block)
 {
-    const char *service = text_at(block, "service");
+    const char *service = json_string_at(block, "service");
     const json_t *entries = json_object_get(json_object_get(block, "apiKey"), "inject");
     const struct held *secret = keyring_find(builder->keyring, SECRET_SERVICE, sandbox, service);
     if (!secret)
@@ -153,7 +150,7 @@ bool keyring_add_kit_key(struct builder *builder, const char *sandbox, const jso
 
 bool keyring_add_kit_login(struct builder *builder, const char *sandbox, const json_t *block)
 {
-    const char *service = text_at(block, "service");
+    const char *service = json_string_at(block, "service");
     const json_t *terms = json_object_get(block, "oauth");
     if (!oauth_is_managed(terms))
         return true;

@@ -1,5 +1,6 @@
 #include "proxyd/control/kit_credentials.h"
 
+#include "common/json.h"
 #include "common/text.h"
 #include "credstore/binding.h"
 #include "credstore/field_names.h"
@@ -7,11 +8,6 @@
 #include "credstore/service.h"
 #include "proxyd/control/environment.h"
 #include "rules/kit/kit.h"
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
 
 static bool check_domain(const json_t *domain, struct error *err)
 {
@@ -27,7 +23,7 @@ static bool check_domain(const json_t *domain, struct error *err)
 
 static bool check_entry(const json_t *entry, struct error *err)
 {
-    struct slice header = slice_of(text_at(entry, "header"));
+    struct slice header = slice_of(json_string_at(entry, "header"));
     if (header.len && field_role_of(header) != FIELD_ORDINARY)
         return FAIL_INVALID(
             err,
@@ -43,7 +39,7 @@ static bool check_block(const json_t *block, struct error *err)
     const json_t *entries = json_object_get(key, "inject");
     const json_t *oauth = json_object_get(block, "oauth");
     const json_t *hosts = json_object_get(oauth, "resourceHosts");
-    if (!environment_check_variable(text_at(key, "name"), err))
+    if (!environment_check_variable(json_string_at(key, "name"), err))
         return false;
     for (size_t i = 0; i < json_array_size(entries); i++) {
         if (!check_entry(json_array_get(entries, i), err))
@@ -62,7 +58,7 @@ bool kit_credentials_check(const json_t *kit, struct error *err)
     for (size_t i = 0; i < json_array_size(blocks); i++) {
         const json_t *block = json_array_get(blocks, i);
         if (!check_block(block, err))
-            return FAIL_PREFIX(err, "the credential for %s", text_at(block, "service"));
+            return FAIL_PREFIX(err, "the credential for %s", json_string_at(block, "service"));
     }
     return true;
 }
@@ -70,7 +66,7 @@ bool kit_credentials_check(const json_t *kit, struct error *err)
 static bool note_if_missing(sqlite3 *db, const char *sandbox, const json_t *block, json_t *skipped,
                             struct error *err)
 {
-    const char *service = text_at(block, "service");
+    const char *service = json_string_at(block, "service");
     int64_t stored = 0;
     if (!db_query_integer(db,
                           "SELECT count(*) FROM secrets"
@@ -157,7 +153,7 @@ json_t *kit_credentials_exposures(sqlite3 *db, const json_t *kit, struct error *
     for (size_t i = 0; i < json_array_size(blocks); i++) {
         const json_t *block = json_array_get(blocks, i);
         struct approvals approved = {0};
-        bool found = find_approved(db, text_at(block, "service"), &approved, err);
+        bool found = find_approved(db, json_string_at(block, "service"), &approved, err);
         if (found)
             kit_tell_destinations(block, is_approved, &approved, sentences);
         binding_free(&approved.any);

@@ -1,4 +1,5 @@
 #include "authorizer/explain.h"
+#include "common/json.h"
 #include "common/text.h"
 #include "proxyd/control/approval_store.h"
 #include "proxyd/control/change.h"
@@ -152,11 +153,6 @@ json_t *op_approvals_inspect(struct call *call, struct error *err)
                : NULL;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static bool allow(struct call *call, const json_t *entry, const char *ttl, json_t *rules,
                   struct error *err)
 {
@@ -165,7 +161,7 @@ static bool allow(struct call *call, const json_t *entry, const char *ttl, json_
     if (!definition)
         return FAIL(err, ERROR_CONFLICT,
                     "approval %s cannot be allowed: %s; dismiss it with --option dismiss",
-                    text_at(entry, "id"), text_at(entry, "obstacle"));
+                    json_string_at(entry, "id"), json_string_at(entry, "obstacle"));
     if ((ttl && !expiry_set(definition, ttl, call->now, err)) ||
         !rule_edit_add(call, definition, CREATED_VIA_APPROVAL, &addition, err))
         return false;
@@ -197,11 +193,11 @@ json_t *op_approvals_respond(struct call *call, struct error *err)
     json_auto_t *entry = inspect(call, id, err);
     json_auto_t *rules = JSON_PACK("[]");
     if (!entry || (strcmp(option, "allow") == 0 && !allow(call, entry, ttl, rules, err)) ||
-        !approval_store_remove(call->db, text_at(entry, "id"), err))
+        !approval_store_remove(call->db, json_string_at(entry, "id"), err))
         return NULL;
     json_t *answer =
         JSON_PACK("{s:O, s:s, s:O}", "approval", entry, "option", option, "rules", rules);
-    change_made(call->change, text_at(entry, "id"), text_at(entry, "sandbox"),
+    change_made(call->change, json_string_at(entry, "id"), json_string_at(entry, "sandbox"),
                 xcheck(json_copy(answer)));
     return answer;
 }

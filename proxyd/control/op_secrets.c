@@ -1,5 +1,6 @@
 #include "proxyd/control/op_secrets.h"
 
+#include "common/json.h"
 #include "common/text.h"
 #include "credstore/store.h"
 #include "credstore/value.h"
@@ -8,11 +9,6 @@
 #include "proxyd/control/operations.h"
 
 #define SERVICE_KINDS (SECRET_KIND_BIT(SECRET_SERVICE) | SECRET_KIND_BIT(SECRET_OAUTH))
-
-static const char *member(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
 
 static bool holds(const json_t *list, const json_t *item)
 {
@@ -35,12 +31,12 @@ static void warn_of_lost_hosts(const struct call *call, const json_t *old, const
     if (buf_len(&lost))
         change_warn(call->change,
                     "%s is no longer bound to %s; to keep a host, give it with --host again",
-                    member(secret, "name"), buf_string(&lost));
+                    json_string_at(secret, "name"), buf_string(&lost));
 }
 
 static bool is_strict(const json_t *secret)
 {
-    return slice_equal(slice_of(member(secret, "mode")), SLICE("strict"));
+    return slice_equal(slice_of(json_string_at(secret, "mode")), SLICE("strict"));
 }
 
 static void warn_of_lost_limits(const struct call *call, const json_t *old, const json_t *secret)
@@ -50,13 +46,14 @@ static void warn_of_lost_limits(const struct call *call, const json_t *old, cons
         bool had, has;
     } limits[] = {
         {"--mode strict", is_strict(old), is_strict(secret)},
-        {"--path", member(old, "path") != NULL, member(secret, "path") != NULL},
-        {"--header", member(old, "header") != NULL, member(secret, "header") != NULL},
+        {"--path", json_string_at(old, "path") != NULL, json_string_at(secret, "path") != NULL},
+        {"--header", json_string_at(old, "header") != NULL,
+         json_string_at(secret, "header") != NULL},
     };
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         if (limits[i].had && !limits[i].has)
             change_warn(call->change, "%s is no longer limited by %s; to keep that, give it again",
-                        member(secret, "name"), limits[i].flag);
+                        json_string_at(secret, "name"), limits[i].flag);
     }
 }
 
@@ -65,7 +62,8 @@ static void warn_of_losses(const struct call *call, const json_t *earlier, const
 {
     for (size_t i = 0; i < json_array_size(earlier); i++) {
         const json_t *old = json_array_get(earlier, i);
-        if (strcmp(member(old, "placeholder"), member(secret, "placeholder")) == 0) {
+        if (json_equal(json_object_get(old, "placeholder"),
+                       json_object_get(secret, "placeholder"))) {
             warn_of_lost_hosts(call, old, secret);
             warn_of_lost_limits(call, old, secret);
         }
@@ -107,7 +105,7 @@ json_t *secrets_put(struct call *call, const struct secret_request *asked, struc
         return NULL;
     secrets_warn_of_value(call, asked);
     change_drop_keyring(call->change);
-    change_made(call->change, member(secret, "name"), asked->terms.sandbox,
+    change_made(call->change, json_string_at(secret, "name"), asked->terms.sandbox,
                 xcheck(json_deep_copy(secret)));
     return secret;
 }
@@ -178,7 +176,7 @@ json_t *op_secrets_list(struct call *call, struct error *err)
     json_auto_t *answer = JSON_PACK("{s:[], s:[]}", "secrets", "bindings");
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
-        bool is_binding = strstr(member(row, "type"), "binding") != NULL;
+        bool is_binding = strstr(json_string_at(row, "type"), "binding") != NULL;
         json_array_append(json_object_get(answer, is_binding ? "bindings" : "secrets"), row);
     }
     return !filter.sandbox || count_global(call->db, filter, answer, err) ? json_incref(answer)
@@ -193,8 +191,8 @@ static json_t *remove_custom(sqlite3 *db, struct secret_filter filter, const cha
     json_auto_t *secrets = secret_store_list(db, &filter, err);
     for (size_t i = 0; i < json_array_size(secrets); i++) {
         const json_t *secret = json_array_get(secrets, i);
-        filter.placeholder = member(secret, "placeholder");
-        if (strcmp(member(secret, "name"), name) == 0)
+        filter.placeholder = json_string_at(secret, "placeholder");
+        if (strcmp(json_string_at(secret, "name"), name) == 0)
             return secret_store_remove(db, &filter, err);
     }
     return secrets ? xcheck(json_array()) : NULL;
@@ -258,7 +256,7 @@ json_t *op_secrets_remove(struct call *call, struct error *err)
         return NULL;
     if (json_array_size(removed)) {
         change_drop_keyring(call->change);
-        change_made(call->change, all ? NULL : member(json_array_get(removed, 0), "name"),
+        change_made(call->change, all ? NULL : json_string_at(json_array_get(removed, 0), "name"),
                     filter.sandbox, JSON_PACK("{s:O}", "removed", removed));
     } else {
         change_note(call->change, "there was no secret to remove");

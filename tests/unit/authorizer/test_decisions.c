@@ -2,20 +2,16 @@
 #include "tests/unit/authorizer/asking.h"
 
 #include "common/file.h"
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
+#include "common/json.h"
 
 static void run_check(const struct snapshot *snapshot, const char *name, const json_t *check)
 {
     struct asked asked = {
-        .target = text_at(check, "target"),
-        .sandbox = text_at(check, "sandbox"),
-        .address = text_at(check, "address"),
-        .method = text_at(check, "method"),
-        .udp = slice_equal(slice_of(text_at(check, "protocol")), SLICE("udp")),
+        .target = json_string_at(check, "target"),
+        .sandbox = json_string_at(check, "sandbox"),
+        .address = json_string_at(check, "address"),
+        .method = json_string_at(check, "method"),
+        .udp = slice_equal(slice_of(json_string_at(check, "protocol")), SLICE("udp")),
     };
     struct verdict verdict = ask(snapshot, asked);
     json_auto_t *answer =
@@ -44,7 +40,7 @@ static void every_check_gets_its_answer(void **state)
         struct snapshot *snapshot = snapshot_of(json_object_get(object, "rules"), NULL);
         const json_t *checks = json_object_get(object, "checks");
         for (size_t i = 0; i < json_array_size(checks); i++)
-            run_check(snapshot, text_at(object, "name"), json_array_get(checks, i));
+            run_check(snapshot, json_string_at(object, "name"), json_array_get(checks, i));
         snapshot_unref(snapshot);
         cases++;
     }
