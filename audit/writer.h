@@ -44,7 +44,7 @@ void audit_writer_set_revision(struct audit_writer *writer, uint64_t policy_revi
 
 const struct audit_key *audit_writer_key(const struct audit_writer *writer);
 
-/* The next four wait for the disk, so no worker may call them. */
+/* Pruning and the steps of a takeover wait for the disk, so no worker may call them. */
 
 /* Answers as prune_describe does. `action` has the caller and the revision for the record; with
  * NULL nothing is removed. */
