@@ -8,6 +8,7 @@
 
 #include <cmocka.h>
 
+#include "common/alloc.h"
 #include "common/error.h"
 #include "common/slice.h"
 
@@ -21,6 +22,13 @@ static inline void assert_contains(const char *text, const char *part)
 {
     if (!strstr(text, part))
         fail_msg("\"%s\" does not contain \"%s\"", text, part);
+}
+
+/* With its quotes, since any message contains "" or "s". */
+static inline void assert_quotes(const char *message, const char *value)
+{
+    AUTO_FREE char *quoted = xformat("'%s'", value);
+    assert_contains(message, quoted);
 }
 
 /* Fails with the error's message unless `ok`. */

@@ -1,6 +1,7 @@
 #include "audit/record.h"
 #include "common/clock.h"
 #include "tests/unit/audit/trail.h"
+#include "tests/unit/quoted_json.h"
 
 static const struct verdict allowed = {.allowed = true};
 
@@ -20,11 +21,7 @@ static json_t *close_batch(const char *home, struct audit_batch *batch)
 /* `expected` is an object, written with single quotes, whose members the record must have. */
 static void assert_has(json_t *record, const char *expected)
 {
-    AUTO_FREE char *text = xstrdup(expected);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    json_auto_t *members = json_loads(text, 0, NULL);
-    assert_non_null(members);
+    json_auto_t *members = quoted_json(expected);
     const char *key;
     json_t *value;
     json_object_foreach (members, key, value) {

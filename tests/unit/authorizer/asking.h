@@ -2,7 +2,7 @@
 #pragma once
 
 #include "authorizer/explain.h"
-#include "tests/unit/rules/quoted_json.h"
+#include "tests/unit/quoted_json.h"
 
 struct asked {
     const char *target;

@@ -18,6 +18,7 @@ static void run_check(const struct snapshot *snapshot, const char *name, const j
         verdict.allowed
             ? json_pack("{s:b, s:b}", "allowed", true, "inspected", verdict.inspect)
             : json_pack("{s:b, s:s}", "allowed", false, "deny_kind", deny_kind_name(verdict.kind));
+    assert_true(json_object_size(json_object_get(check, "expect")) > 0);
     const char *key;
     json_t *expected;
     json_object_foreach (json_object_get(check, "expect"), key, expected) {
@@ -39,6 +40,7 @@ static void every_check_gets_its_answer(void **state)
         assert_ok(object != NULL, &err);
         struct snapshot *snapshot = snapshot_of(json_object_get(object, "rules"), NULL);
         const json_t *checks = json_object_get(object, "checks");
+        assert_true(json_array_size(checks) > 0);
         for (size_t i = 0; i < json_array_size(checks); i++)
             run_check(snapshot, json_string_at(object, "name"), json_array_get(checks, i));
         snapshot_unref(snapshot);

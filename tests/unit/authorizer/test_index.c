@@ -1,6 +1,7 @@
 /* Seeded random policies, changed through chains of edits, must decide as a scan of their rules
  * does. Everything is drawn from small alphabets, so that matches are common. */
 #include "tests/unit/authorizer/asking.h"
+#include "tests/unit/authorizer/draw.h"
 
 #include <stdlib.h>
 
@@ -13,16 +14,6 @@ enum {
     QUESTIONS = 25,
     SLOTS = 150, /* a rule's slot is its age */
 };
-
-static unsigned seed;
-
-static size_t draw(size_t count)
-{
-    return (size_t)rand_r(&seed) % count;
-}
-
-#define PICK(...)                                                                                  \
-    ((const char *[]){__VA_ARGS__})[draw(sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *))]
 
 static void draw_name(struct buf *out, bool wild)
 {

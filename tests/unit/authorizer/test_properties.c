@@ -1,6 +1,7 @@
 /* What holds of every policy, tried on seeded random ones with regular expressions, exceptions and
  * expiry. Everything is drawn from small alphabets, so that matches are common. */
 #include "tests/unit/authorizer/asking.h"
+#include "tests/unit/authorizer/draw.h"
 
 #include <regex.h>
 #include <stdlib.h>
@@ -13,16 +14,6 @@ enum {
     QUESTIONS = 40,
     EXPIRY_SECOND = 2,
 };
-
-static unsigned seed;
-
-static size_t draw(size_t count)
-{
-    return (size_t)rand_r(&seed) % count;
-}
-
-#define PICK(...)                                                                                  \
-    ((const char *[]){__VA_ARGS__})[draw(sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *))]
 
 static const char *draw_names(void)
 {

@@ -118,7 +118,7 @@ static void test_bad_endpoints_are_named(void **state)
     (void)state;
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_false(endpoint_parse(slice_of(bad[i]), &endpoint, &err));
-        assert_contains(err.message, bad[i]);
+        assert_quotes(err.message, bad[i]);
     }
     assert_false(endpoint_parse(slice_of(too_long), &endpoint, &err));
     assert_contains(err.message, "too long");

@@ -14,6 +14,13 @@ static void test_utf8_is_strict(void **state)
     assert_int_equal(text_utf8_length(SLICE("\xf4\x8f\xbf\xbf")), 4);
 }
 
+static void test_utf16_is_recognised(void **state)
+{
+    (void)state;
+    assert_true(text_is_utf16(SLICE("\xff\xfek\0")) && text_is_utf16(SLICE("k\0y\0")));
+    assert_false(text_is_utf16(SLICE("key1")));
+}
+
 static void test_what_could_drive_a_terminal_is_escaped(void **state)
 {
     static const char override[] = {'\xe2', '\x80', '\xae', '\0'};
@@ -51,6 +58,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_utf8_is_strict),
+        cmocka_unit_test(test_utf16_is_recognised),
         cmocka_unit_test(test_what_could_drive_a_terminal_is_escaped),
         cmocka_unit_test(test_long_text_is_cut_between_characters),
         cmocka_unit_test(test_only_a_near_word_is_suggested),

@@ -52,7 +52,7 @@ static void test_bad_durations(void **state)
         struct error err;
         int64_t value;
         assert_false(duration_parse(slice_of(cases[i]), &value, &err));
-        assert_contains(err.message, cases[i]);
+        assert_quotes(err.message, cases[i]);
     }
 }
 
@@ -92,7 +92,7 @@ static void test_bad_sizes(void **state)
         struct error err;
         uint64_t value;
         assert_false(size_parse(slice_of(cases[i]), &value, &err));
-        assert_contains(err.message, cases[i]);
+        assert_quotes(err.message, cases[i]);
     }
 }
 

@@ -176,7 +176,7 @@ static void test_lines_of_keys_and_items(void **state)
     assert_int_equal(yaml_key_line(&document, document.root, "z"), 0);
 }
 
-static void test_files_and_their_size(void **state)
+static void test_size_is_bounded(void **state)
 {
     struct error err;
     AUTO_YAML struct yaml_document document = {0};
@@ -216,7 +216,7 @@ int main(void)
         cmocka_unit_test(test_aliases_are_bounded_by_their_expansion),
         cmocka_unit_test(test_tag_directives_are_bounded),
         cmocka_unit_test(test_lines_of_keys_and_items),
-        SCRATCH_TEST(test_files_and_their_size),
+        cmocka_unit_test(test_size_is_bounded),
         cmocka_unit_test(test_damaged_text_is_read_or_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

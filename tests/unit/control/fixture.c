@@ -6,6 +6,7 @@
 
 #include "common/file.h"
 #include "common/home.h"
+#include "tests/unit/quoted_json.h"
 #include "tests/unit/scratch.h"
 
 struct fixture fixture;
@@ -93,17 +94,6 @@ void fixture_attach(struct control_options options)
     assert_ok(control_attach(fixture.control, &hooks, &err), &err);
 }
 
-static json_t *parse_quoted(const char *text)
-{
-    struct error err;
-    AUTO_FREE char *copy = xstrdup(text);
-    for (char *quote = copy; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    json_t *value = json_parse(slice_of(copy), &err);
-    assert_ok(value, &err);
-    return value;
-}
-
 const json_t *call_ok(const char *operation, const char *format, ...)
 {
     char text[4096];
@@ -112,7 +102,7 @@ const json_t *call_ok(const char *operation, const char *format, ...)
     (void)vsnprintf(text, sizeof text, format, args);
     va_end(args);
     struct error err;
-    json_auto_t *request = parse_quoted(text);
+    json_auto_t *request = quoted_json(text);
     json_decref(fixture.answer);
     fixture.answer = control_call(fixture.control, operation, request, 4242, &err);
     assert_ok(fixture.answer, &err);
@@ -122,7 +112,7 @@ const json_t *call_ok(const char *operation, const char *format, ...)
 void call_fails(const char *operation, const char *request, enum error_code code, const char *part)
 {
     struct error err;
-    json_auto_t *parsed = parse_quoted(request);
+    json_auto_t *parsed = quoted_json(request);
     json_auto_t *answer = control_call(fixture.control, operation, parsed, 4242, &err);
     if (answer)
         fail_msg("%s accepted %s", operation, request);
@@ -152,7 +142,7 @@ const char *answer_text(const char *path)
 
 void assert_answer(const char *path, const char *expected_json)
 {
-    json_auto_t *expected = parse_quoted(expected_json);
+    json_auto_t *expected = quoted_json(expected_json);
     if (!json_equal(answer_at(path), expected))
         fail_msg("%s is not %s in %s", path, expected_json, json_dumps(fixture.answer, 0));
 }

@@ -191,6 +191,7 @@ static void a_secret_is_never_shown_and_can_outlive_its_key(void **state)
     assert_string_equal(answer_text("env.KEY"), placeholder);
     call_ok("check", "{'target':'a.test'}");
     assert_answer("inspected", "true");
+    assert_true(home_files_hold("audit/*", "KEY") && home_files_hold("*.db*", placeholder));
     assert_false(home_files_hold("audit/*", "hunter2") || home_files_hold("*.db*", "hunter2"));
     call_fails("secrets.set_custom", "{'hosts':['a.test'],'env':'HTTPS_PROXY','value':'x'}",
                ERROR_INVALID, "HTTPS_PROXY");

@@ -68,6 +68,7 @@ static void all_that_a_sandbox_has_must_match(void **state)
     assert_string_equal(identify("local", NULL, local), "local");
     assert_string_equal(identify("local", NULL, bare), "407");
     assert_string_equal(identify("own", "127.0.0.2", bare), "own");
+    assert_true(home_files_hold("*.db*", "bare") && home_files_hold("audit/*", "bare"));
     assert_false(home_files_hold("*.db*", bare) || home_files_hold("audit/*", bare));
 }
 

@@ -1,5 +1,6 @@
 #include "tests/unit/credstore/fixture.h"
 
+#include "tests/unit/quoted_json.h"
 #include "tests/unit/scratch.h"
 
 int fixture_open(void **state)
@@ -23,10 +24,7 @@ int fixture_close(void **state)
 json_t *fixture_try_set(const struct fixture *fixture, const char *members, struct error *err)
 {
     AUTO_FREE char *text = xformat("{%s}", members);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    json_auto_t *request = json_parse(slice_of(text), err);
-    assert_ok(request, err);
+    json_auto_t *request = quoted_json(text);
     struct secret_request asked = {0};
     bool named = json_object_get(request, "service") || json_object_get(request, "registry");
     bool ok = named ? secret_request_read_named(request, &asked, err)

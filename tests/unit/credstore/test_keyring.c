@@ -3,6 +3,7 @@
 #include "credstore/credential.h"
 #include "credstore/row.h"
 #include "tests/unit/credstore/fixture.h"
+#include "tests/unit/quoted_json.h"
 
 #define KEY_BLOCK                                                                                  \
     "{'service': 'groq', 'in_phase': true,"                                                        \
@@ -24,10 +25,7 @@ static struct keyring *rebuild(const struct fixture *fixture, const char *blocks
 {
     struct error err;
     AUTO_FREE char *text = xformat("{'web': [%s]}", blocks);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    json_auto_t *declarations = json_parse(slice_of(text), &err);
-    assert_ok(declarations, &err);
+    json_auto_t *declarations = quoted_json(text);
     struct keyring *keyring =
         keyring_build(fixture->db, fixture->home, declarations, previous, &err);
     assert_ok(keyring, &err);

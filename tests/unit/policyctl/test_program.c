@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "common/home.h"
-#include "common/text.h"
 #include "policyctl/answer.h"
 #include "policyctl/checker.h"
 #include "policyctl/program.h"
@@ -113,8 +112,6 @@ static void a_secret_is_checked_and_its_replacement_told(void **state)
     expect("secret set-custom --host a.test --env NO_PROXY --value v", STATUS_ERROR, "",
            "cannot hold");
     expect("secret set-custom --host a.test --value \xef\xbb\xbf", STATUS_ERROR, "", "is empty");
-    assert_true(text_is_utf16(SLICE("\xff\xfek\0")) && text_is_utf16(SLICE("k\0y\0")));
-    assert_false(text_is_utf16(SLICE("key1")));
 }
 
 static bool checker_allows(struct checker *checker, const char *home)

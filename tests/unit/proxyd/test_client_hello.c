@@ -68,14 +68,18 @@ static void test_damage_never_invents_a_name(void **state)
     (void)state;
     AUTO_BUF struct buf sent = {0};
     make_hello("api.test", 16384, &sent);
+    /* It points into the hello, so it takes the damage too. */
+    const size_t place = slice_find(buf_slice(&sent), SLICE("api.test"));
+    const struct slice name = slice_head(slice_skip(buf_slice(&sent), place), strlen("api.test"));
     size_t malformed = 0;
     for (size_t i = 0; i < buf_len(&sent); i++) {
         struct hello hello;
         sent.data[i] ^= 0x41;
         enum hello_result result = read_whole(buf_slice(&sent), LIMIT, &hello);
         malformed += result == HELLO_MALFORMED;
-        if (result == HELLO_DONE)
-            assert_true(hello.server_name_length == 0 || hello.server_name_length == 8);
+        if (result == HELLO_DONE && hello.server_name_length)
+            assert_true(
+                slice_equal((struct slice){hello.server_name, hello.server_name_length}, name));
         sent.data[i] ^= 0x41;
     }
     assert_true(malformed > 10);

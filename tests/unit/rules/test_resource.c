@@ -86,6 +86,7 @@ static void refusals_give_the_mend(void **state)
         {"a[!].test", "class"},
         {"a[z-a].test", "class"},
         {"*..test", "empty label"},
+        {".a.test", "**.example.com"},
         {"*.a b", "character"},
         {"bü*.test", "xn--"},
         {"＊.test", "xn--"},

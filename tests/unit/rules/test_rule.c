@@ -1,4 +1,4 @@
-#include "tests/unit/rules/quoted_json.h"
+#include "tests/unit/quoted_json.h"
 
 #include "rules/rule.h"
 
