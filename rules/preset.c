@@ -4,7 +4,7 @@
 #include "common/text.h"
 
 static const unsigned char balanced[] = {
-#include "balanced.inc"
+#include "balanced.txt.inc"
     0};
 
 /* Each is a list of allow rules: a name in brackets, then the rule's resources, one a line. */
