@@ -12,7 +12,7 @@ from .process import PATIENCE, Failure
 from .report import Json
 from .section import Run
 from .stage import ORIGIN_HOST, ORIGIN_PORTS, Stage
-from .workloads import Route
+from .workloads import Route, made_up_domain
 
 NAME = "apply"
 BODY_BYTES = 1024
@@ -55,12 +55,7 @@ def _lines(shape: str, entries: int) -> Iterator[str]:
     head, entry = SHAPES[shape]
     yield f"name: large\nrules:\n{head}"
     for number in range(entries):
-        yield entry.format(_host(number))
-
-
-def _host(number: int) -> str:
-    """Distinct, and in no order that would favour an index."""
-    return f"h{number * 2654435761 % 2**32:08x}.d{number % 1000}.test"
+        yield entry.format(made_up_domain(number))
 
 
 def _run(stage: Stage, shape: str, entries: int) -> Json:
@@ -72,7 +67,7 @@ def _run(stage: Stage, shape: str, entries: int) -> Json:
         out.write(f"tests: [{{target: {ORIGIN_HOST}, expect: allow}}]\n")
     seconds, waits = _apply_under_traffic(daemon, file)
     memory = daemon.server.peak_memory()
-    if "Denied by local rule" not in _ask(daemon, "check", "network", _host(entries - 1)):
+    if "Denied by local rule" not in _check(daemon, made_up_domain(entries - 1)):
         raise Failure("the file's last entry is not in force")
     daemon.server.stop()
     return {
@@ -81,19 +76,16 @@ def _run(stage: Stage, shape: str, entries: int) -> Json:
     }
 
 
-def _command(daemon: Postern, *arguments: str) -> list[str]:
-    policyctl = daemon.stage.programs / "policyctl"
-    return [str(policyctl), "--home", str(daemon.folder / "home"), *arguments]
-
-
-def _ask(daemon: Postern, *arguments: str) -> str:
-    return subprocess.run(_command(daemon, *arguments), capture_output=True, text=True).stdout
+def _check(daemon: Postern, host: str) -> str:
+    command = daemon.policyctl_command("check", "network", host)
+    return subprocess.run(command, capture_output=True, text=True).stdout
 
 
 def _apply_under_traffic(daemon: Postern, file: Path) -> tuple[float, list[float]]:
     start = time.perf_counter()
     waits: list[float] = []
-    with subprocess.Popen(_command(daemon, "apply", str(file)), stdout=subprocess.DEVNULL) as apply:
+    command = daemon.policyctl_command("apply", str(file))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as apply:
         while not waits or apply.poll() is None:
             waits.append(_request())
             time.sleep(PAUSE)

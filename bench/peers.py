@@ -145,9 +145,12 @@ class Postern(Peer):
             file.unlink()
         return Counter({key: text.count(mark, 0, whole) for key, mark in AUDIT_MARKS.items()})
 
-    def policyctl(self, *arguments: str) -> str:
+    def policyctl_command(self, *arguments: str) -> list[str]:
         program, home = self.stage.programs / "policyctl", self.folder / "home"
-        return self.run(str(program), "--home", str(home), *arguments)
+        return [str(program), "--home", str(home), *arguments]
+
+    def policyctl(self, *arguments: str) -> str:
+        return self.run(*self.policyctl_command(*arguments))
 
     def operate(self, operation: str, request: Json) -> Json:
         with contextlib.closing(ControlConnection(self.folder / "home/control.sock")) as control:

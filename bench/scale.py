@@ -16,7 +16,7 @@ from .process import PATIENCE, Command, Failure
 from .report import Json, format_columns, format_spread, spread
 from .section import Run
 from .stage import ORIGIN_ADDRESS, ORIGIN_PORTS, Stage
-from .workloads import Route
+from .workloads import Route, made_up_domain
 
 START = "start"
 ADD = "add"
@@ -83,11 +83,6 @@ class LoadedSquid(Squid):
         return self.command
 
 
-def _domain(number: int) -> str:
-    """Distinct, and in no order that would favour an index."""
-    return f"h{number * 2654435761 % 2**32:08x}.d{number % 1000}.test"
-
-
 def _entry(number: int) -> str:
     """Names, globs and CIDRs in turn."""
     if number % 3 == 2:
@@ -117,7 +112,7 @@ def _start_once(peer: Union[LoadedPostern, LoadedSquid], host: str) -> tuple[flo
 
 
 def compare_starts(run: Run) -> list[Json]:
-    stage, domains = run.stage, [_domain(number) for number in range(DOMAINS)]
+    stage, domains = run.stage, [made_up_domain(number) for number in range(DOMAINS)]
     stage.body_file(BODY_BYTES)
     stage.dns.add(domains[-1], ORIGIN_ADDRESS)
     peers: dict[str, Union[LoadedPostern, LoadedSquid]] = {

@@ -48,6 +48,11 @@ class Workload:
         return cpu_seconds / self.work(requests) * (1 if self.per_gigabyte else 1e6)
 
 
+def made_up_domain(number: int) -> str:
+    """Distinct, and in no order that would favour an index."""
+    return f"h{number * 2654435761 % 2**32:08x}.d{number % 1000}.test"
+
+
 BULK: dict[str, Any] = {"body_bytes": 64 * 1024 * 1024, "connections": 1, "per_gigabyte": True}
 IDLE = Workload(
     "idle", f"memory of an idle tunnel, {IDLE_TUNNELS:,} held", Route.TUNNEL,
