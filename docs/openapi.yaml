@@ -187,6 +187,7 @@ paths:
     post:
       operationId: setSecret
       summary: Store or replace the secret of a service, of a registry, or for some hosts
+      description: Storing the same value again counts as a change.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/NewSecret"}}}
