@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../scripts/lib.sh"
 run_bench() {
     local module=$1 privileged=()
     shift
-    install_packages python3-cryptography
+    install_packages python3-cryptography python3-hpack python3-jsonschema # for the tests' harness
     install_server nginx nginx
     if [[ -z ${POSTERN_BIN:-} ]]; then
         build_release

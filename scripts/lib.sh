@@ -123,6 +123,7 @@ build() {
 
 # With POSTERN_WERROR=ON in the environment, as in CI, a compiler warning fails a build.
 configure_tests() {
+    install_for build unit
     configure "$TEST_BUILD" -DPOSTERN_TESTS=ON -DPOSTERN_SANITIZE=address,undefined \
         -DPOSTERN_WERROR="${POSTERN_WERROR:-OFF}"
 }
