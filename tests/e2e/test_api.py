@@ -12,10 +12,11 @@ from jsonschema import Draft202012Validator
 from harness.api import (
     METHODS, OPENAPI_FILE, Api, body_validator, check_reply, description, find_route, resolved,
     routes)
+from harness.org import allow, document
 from harness.postern import SECRET
 from harness.waiting import wait_until
 from test_kits import allowing
-from test_org import allow, document, publisher, start_synced  # noqa: F401
+from test_org import publisher, start_synced  # noqa: F401
 
 ROUTES_FILE = OPENAPI_FILE.parents[1] / "proxyd/api/routes.c"
 KIT = {"name": "k", "descriptor": allowing("a.test", header="X-Key")}

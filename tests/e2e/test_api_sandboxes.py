@@ -4,6 +4,7 @@ import pytest
 
 from harness.api import Api
 from harness.client import basic
+from harness.org import echoes
 from harness.postern import SECRET
 from test_api import stored
 from test_kits import allowing, denying, descriptor
@@ -32,11 +33,6 @@ def open_tunnel(proxy, host, fields=(), **how):
     assert client.connect(f"{host}:7", fields).status == 200
     assert echoes(client)
     return client
-
-
-def echoes(client):
-    client.send(b"ping")
-    return client.read(4) == b"ping"
 
 
 def test_a_repeat_changes_nothing(proxy, api):

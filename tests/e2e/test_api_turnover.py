@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,30 +9,21 @@ import pytest
 
 from harness.api import Api
 from harness.client import Client
-from harness.dns import Reply, make_query
+from harness.dns import DNS_LISTENER, ask
 from harness.limits import MIB, shorten_quarantine
 from harness.postern import LISTENER, SECRET
-from harness.waiting import PATIENCE, wait_until
+from harness.waiting import wait_until
 from test_api import stored
 from test_api_sandboxes import PHASED, allow, kit, open_tunnel
 from test_secret_sources import writable_memory
 
-DNS = ("127.0.0.1", 53)
 METRICS = ("127.0.0.1", 9464)
 RESIDENT = "127.0.3.1"
 DAEMONS = 4
 
 pytestmark = pytest.mark.settings({
-    "listen.dns": ["%s:%d" % DNS], "listen.metrics": ["%s:%d" % METRICS],
+    "listen.dns": ["%s:%d" % DNS_LISTENER], "listen.metrics": ["%s:%d" % METRICS],
 })
-
-
-def resolves(name, source):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
-        guest.settimeout(PATIENCE)
-        guest.bind((source, 0))
-        guest.sendto(make_query(name), DNS)
-        return bool(Reply(guest.recv(4096)).addresses)
 
 
 def live(proxy, api, name, source):
@@ -45,7 +35,8 @@ def live(proxy, api, name, source):
     uid = api.put(name, **declaration)["sandbox_uid"]
     api.call("POST", "/v1/secrets", {"service": "s", "value": SECRET, "sandbox": name})
     api.call("PATCH", f"/v1/sandboxes/{name}", {"phase": "runtime"})
-    assert resolves("echo.test", source) and not resolves(f"{name}.test", source)
+    assert ask("echo.test", source=source).addresses
+    assert not ask(f"{name}.test", source=source).addresses
     with contextlib.closing(Client(LISTENER, source)) as inspected:
         assert inspected.connect("a.test:443").status == 200
         inspected.start_tls(proxy.trust(inspected=True), "a.test")

@@ -1,12 +1,10 @@
 """A refusal leaves one pending approval. Allowing it admits the retry, and nothing wider."""
 
 import json
-import socket
 
 import pytest
 
-from harness.dns import A, NXDOMAIN, TXT, Reply, make_query
-from harness.waiting import PATIENCE
+from harness.dns import NXDOMAIN, TXT, ask
 
 
 def pending(proxy, *arguments):
@@ -15,13 +13,6 @@ def pending(proxy, *arguments):
 
 def respond(proxy, entry, option, *flags, status=0):
     return proxy.ctl("approval", "respond", entry["id"], "--option", option, *flags, status=status)
-
-
-def ask(name, kind=A):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
-        guest.settimeout(PATIENCE)
-        guest.sendto(make_query(name, kind), ("127.0.0.1", 53))
-        return Reply(guest.recv(65536))
 
 
 def test_repeated_refusals_leave_one_entry_that_never_changes(proxy):

@@ -2,17 +2,16 @@
 
 import contextlib
 import os
-import socket
 import time
 from pathlib import Path
 
 import pytest
 
 from harness import namespace
-from harness.dns import NOERROR, NXDOMAIN, SERVFAIL, Reply, make_query
-from harness.waiting import PATIENCE, wait_until
+from harness.dns import NOERROR, NXDOMAIN, SERVFAIL, ask
+from harness.limits import KIB, counter
+from harness.waiting import wait_until
 
-KIB = 1024
 DISK = 8192 * KIB
 LOUD, QUIET = "127.0.0.21", "127.0.0.22"
 DENY = "AUDIT_DECISION_DENY"
@@ -52,18 +51,6 @@ def audit(proxy):
     return proxy.json("status")["audit"]
 
 
-def counter(proxy, name):
-    return proxy.json("status")["counters"][name]
-
-
-def ask(name, source="127.0.0.1"):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
-        guest.settimeout(PATIENCE)
-        guest.bind((source, 0))
-        guest.sendto(make_query(name), ("127.0.0.1", 53))
-        return Reply(guest.recv(65536)).code
-
-
 def get(proxy, url, source=None):
     with contextlib.closing(proxy.dial(source=source)) as client:
         return client.get(url)
@@ -96,7 +83,7 @@ def test_nothing_leaves_while_the_disk_is_full_and_service_resumes(net, postern,
     fill(postern, disk)
     assert get(postern, "http://api.test/lost").status == 503
     assert postern.dial().connect("api.test:80").status == 503
-    assert ask("api.test") == SERVFAIL
+    assert ask("api.test").code == SERVFAIL
     assert net.dns.queries == [] and origin.targets == []
     assert counter(postern, "limit_audit_full") == 3
     for _ in range(20):  # more than the file's last page holds
@@ -117,7 +104,7 @@ def test_a_failed_write_stops_lookups_though_the_disk_has_room(net, proxy):
     net.http("api.test")
     proxy.allow("api.test")
     with proxy.file_size_limit(1):
-        assert ask("api.test") == SERVFAIL
+        assert ask("api.test").code == SERVFAIL
         assert get(proxy, "http://api.test/").status == 503
         assert proxy.dial().connect("api.test:80").status == 503
     assert net.dns.queries == []
@@ -134,7 +121,7 @@ def test_count_lets_traffic_pass_and_says_how_much_was_lost(net, postern, disk):
     fill(postern, disk)
     for _ in range(20):
         assert client.get("http://api.test/").status == 200
-    assert ask("api.test") == NOERROR
+    assert ask("api.test").code == NOERROR
     disk.clear()
     (loss,) = wait_until(lambda: losses(postern), "the loss")
     kept = postern.records("http_request") + postern.records("dns_query")
@@ -165,7 +152,7 @@ def test_denials_fold_for_one_sandbox_across_workers_and_ways_in(proxy):
     began = time.monotonic()
     for _ in range(30):
         assert get(proxy, "http://denied.test/", LOUD).status == 403
-        assert ask("denied.test", LOUD) == NXDOMAIN
+        assert ask("denied.test", source=LOUD).code == NXDOMAIN
         client = proxy.dial(source=LOUD)
         assert client.connect("denied.test:80").status == 200
         assert client.get().status == 403
@@ -237,10 +224,10 @@ def test_under_the_reserve_only_the_sandbox_that_wrote_most_is_refused(net, post
         refusal = get(postern, "http://api.test/", LOUD)
         assert refusal.status == 503 and "audit.reserve" in refusal.text
     assert postern.dial(source=LOUD).connect("api.test:80").status == 503
-    assert ask("api.test", LOUD) == SERVFAIL
+    assert ask("api.test", source=LOUD).code == SERVFAIL
     assert len(origin.targets) == served
     assert get(postern, "http://api.test/", QUIET).status == 200
-    assert ask("api.test", QUIET) == NOERROR
+    assert ask("api.test", source=QUIET).code == NOERROR
     assert "loud" in postern.ctl("status").stdout
     assert "sandbox loud gets 503" in postern.ctl("diagnose", status=None).stdout
     refused = counter(postern, "limit_audit_reserve")

@@ -3,26 +3,23 @@
 import contextlib
 import itertools
 import signal
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.client import Client
-from harness.dns import Reply, make_query
+from harness.dns import DNS_LISTENER, ask
 from harness.origin import reply
 from harness.postern import LISTENER, SECRET
-from harness.waiting import PATIENCE
 
-DNS = ("127.0.0.1", 53)
 METRICS = ("127.0.0.1", 9464)
 VISITOR = "127.0.2.1"
 ROTATED = SECRET + "-rotated"
 
 pytestmark = pytest.mark.settings({
     "workers": 4,
-    "listen.dns": ["%s:%d" % DNS],
+    "listen.dns": ["%s:%d" % DNS_LISTENER],
     "listen.metrics": ["%s:%d" % METRICS],
     "audit.rotate_events": 100,
 })
@@ -68,10 +65,7 @@ def guests(net, proxy, key, fetched):
             assert fetch("http://plain.test/", source=VISITOR) in (200, 403)
 
     def lookup():
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
-            guest.settimeout(PATIENCE)
-            guest.sendto(make_query("plain.test"), DNS)
-            assert Reply(guest.recv(4096)).addresses == [net.address_of("plain.test")]
+        assert ask("plain.test").addresses == [net.address_of("plain.test")]
 
     multiplexed = proxy.http2("h2.test")
     return [inspected, inspected, http2, tunnel, plain, caught_in_changes, lookup]

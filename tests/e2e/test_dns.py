@@ -8,45 +8,25 @@ import subprocess
 import pytest
 
 from harness.dns import (
-    A, AAAA, CNAME, FORMERR, MX, NOERROR, NXDOMAIN, REFUSED, SERVFAIL, SRV, TXT,
-    Reply, framed, make_query, read_frame, wire_name,
+    A, AAAA, CNAME, DNS_LISTENER, FORMERR, MX, NOERROR, NXDOMAIN, REFUSED, SERVFAIL, SRV, TXT,
+    Reply, ask, framed, make_query, open_udp, read_frame, wire_name,
 )
+from harness.limits import counter
 from harness.waiting import PATIENCE, wait_until
 
-SERVER = ("127.0.0.1", 53)
 HTTPS, SVCB, ANY, NULL = 65, 64, 255, 10
 
 pytestmark = pytest.mark.settings({"listen.dns": ["127.0.0.1:53", "[::1]:53"]})
 
 
-def open_udp(server=SERVER, source=None):
-    family = socket.AF_INET6 if ":" in server[0] else socket.AF_INET
-    guest = socket.socket(family, socket.SOCK_DGRAM)
-    guest.settimeout(PATIENCE)
-    if source:
-        guest.bind((source, 0))
-    guest.connect(server)  # so a reply from any other address is discarded
-    return guest
-
-
 def open_tcp():
-    return socket.create_connection(SERVER, PATIENCE)
-
-
-def ask(name, kind=A, options=None, **where):
-    with open_udp(**where) as guest:
-        guest.send(make_query(name, kind, options))
-        return Reply(guest.recv(65536))
+    return socket.create_connection(DNS_LISTENER, PATIENCE)
 
 
 def dig(*arguments):
     output = subprocess.check_output(["dig", "-r", "@127.0.0.1", *arguments], text=True)
     assert "warning" not in output.lower() and "malformed" not in output.lower()
     return output
-
-
-def counter(proxy, name):
-    return proxy.json("status")["counters"][name]
 
 
 def test_addresses_are_answered_from_the_proxys_own_cache_and_recorded(net, proxy):

@@ -1,13 +1,12 @@
 """GET /v1/events tells a sandbox daemon what happens, and says so when it could not."""
 
 import signal
-import socket
 from datetime import datetime
 
 import pytest
 
 from harness.api import Api
-from harness.dns import A, make_query
+from harness.dns import ask
 from harness.events import HEARTBEAT, Events
 from harness.postern import SECRET
 from harness.waiting import PATIENCE, wait_until
@@ -61,16 +60,13 @@ def test_decisions_are_their_records_and_hold_no_secret(net, proxy):
     events = Events(proxy)
     placeholder = proxy.set_secret("api.test")
     proxy.fetch("https://api.test/a?key=hush-hush", fields={"Authorization": placeholder})
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
-        guest.sendto(make_query("other.test", A), ("127.0.0.1", 53))
-    seen = events.through("approval")
-    assert [(name, data.get("action_type")) for name, data in seen[:3]] == [
-        ("change", None), ("allow", "network_egress"), ("allow", "http_request")]
-    assert seen[2][1]["credential"]["injected"]
-    if len(seen) == 4:  # the tick stored the approval before its denial was dealt
-        seen.append(events.next())
-    assert dict(seen)["deny"] == proxy.records("dns_query")[0]
-    assert seen[2][1] == proxy.records("http_request")[0]
+    ask("other.test")
+    seen = sorted((events.next() for _ in range(5)), key=lambda event: event[0])  # types overtake
+    assert [name for name, _ in seen] == ["allow", "allow", "approval", "change", "deny"]
+    connection, request, _, _, denial = (data for _, data in seen)
+    assert [connection, request, denial] == [
+        proxy.records(kind)[0] for kind in ("network_egress", "http_request", "dns_query")]
+    assert request["credential"]["injected"]
     assert SECRET not in str(seen) and "hush-hush" not in str(seen)
 
 

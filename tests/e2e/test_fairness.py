@@ -9,7 +9,9 @@ import socket
 import pytest
 
 from harness.client import basic
-from harness.dns import NXDOMAIN, SERVFAIL, Reply, framed, make_query, read_frame
+from harness.dns import (
+    DNS_LISTENER, NXDOMAIN, SERVFAIL, Reply, framed, make_query, open_udp, read_frame,
+)
 from harness.hello import PADDING, client_hello, extension
 from harness.http2 import Setting
 from harness.limits import KIB, MIB, assert_refused, counter, running_within
@@ -20,7 +22,6 @@ from harness.wire import head
 MODEST = "127.2.0.1"
 GOOD = "http://good.test/"
 HOST = "inspected.test"
-DNS = ("127.0.0.1", 53)
 
 small_budget = pytest.mark.settings({"limits.sandbox_memory": "4MiB"})
 
@@ -228,16 +229,8 @@ def test_memory_that_was_given_back_is_not_held_against_a_sandbox(proxy):
     assert counter(proxy, "limit_sandbox_memory") == 0
 
 
-def open_udp(source):
-    guest = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    guest.settimeout(PATIENCE)
-    guest.bind((source, 0))
-    guest.connect(DNS)
-    return guest
-
-
 def resolve(name, source=MODEST):
-    with open_udp(source) as guest:
+    with open_udp(source=source) as guest:
         guest.send(make_query(name))
         return Reply(guest.recv(512))
 
@@ -247,7 +240,7 @@ def resolve(name, source=MODEST):
 def test_a_flood_of_queries_that_get_no_answer(net, proxy):
     names = [f"h{number}.slow.test" for number in range(640)]
     net.dns.silent.update(names)
-    with open_udp("127.0.0.1") as guest:
+    with open_udp() as guest:
         for number, name in enumerate(names):
             guest.send(make_query(name))
             if number % 32 == 31:  # before the kernel's queue, which all share, overflows
@@ -272,7 +265,7 @@ def test_a_flood_of_requests_for_names_that_get_no_answer(net, proxy):
 @pytest.mark.settings({"listen.dns": ["127.0.0.1:53"]})
 def test_denials_without_end_cost_another_no_record_or_approval(proxy):
     assert resolve("wanted.test").code == NXDOMAIN
-    with contextlib.closing(socket.create_connection(DNS, PATIENCE)) as guest:
+    with contextlib.closing(socket.create_connection(DNS_LISTENER, PATIENCE)) as guest:
         for batch in range(10):
             names = [f"h{batch}-{number}.test" for number in range(200)]
             guest.sendall(b"".join(framed(make_query(name)) for name in names))

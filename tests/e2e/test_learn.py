@@ -1,24 +1,16 @@
 """`learn` drafts what a sandbox needs and no more, and `diff` tries a file on the records."""
 
 import json
-import socket
 import subprocess
 
 import pytest
 
-from harness.dns import A, make_query
+from harness.dns import ask
 from harness.waiting import PATIENCE
 
 
 def observe(proxy, mode="observe"):
     proxy.ctl("sandbox", "set", "default", "--mode", mode)
-
-
-def look_up(name):
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
-        guest.settimeout(PATIENCE)
-        guest.sendto(make_query(name, A), ("127.0.0.1", 53))
-        guest.recv(65536)
 
 
 def drafted(answer):
@@ -120,7 +112,7 @@ def test_what_was_refused_for_cause_is_only_a_comment(net, proxy):
     proxy.fetch("http://0x7f.1/")
     with pytest.raises(OSError):
         proxy.tunnel("front.test:443").start_tls(proxy.trust(inspected=False), "back.test")
-    look_up("idle.test")
+    ask("idle.test")
     proxy.wait_for_record("dns_query")
     proxy.stop()
 
@@ -220,7 +212,7 @@ def test_diff_lists_changes_and_apart_what_it_cannot_tell(net, proxy, daemon):
                 "drop.test/", "since.test/", "new.example/", "0x7f.1/"):
         proxy.fetch(f"http://{url}")
     proxy.tls("tunnel.test", inspected=False).get()
-    look_up("new.example")
+    ask("new.example")
     proxy.wait_for_record("dns_query")
     proxy.deny("since.test")
     if not daemon:

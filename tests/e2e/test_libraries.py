@@ -1,13 +1,12 @@
 """Where c-ares and OpenSSL act unlike what one expects, or unlike their other versions."""
 
 import signal
-import socket
 import time
 
 import pytest
 
-from harness.dns import AAAA, TXT, Reply, make_query
-from harness.waiting import PATIENCE, wait_until
+from harness.dns import AAAA, TXT, ask
+from harness.waiting import wait_until
 
 X25519_SHARE = b"\x00\x1d\x00\x20"  # the group, and the length of its key
 
@@ -55,11 +54,8 @@ def test_no_answer_is_kept_outside_our_bounded_cache(net, proxy):
     """From 1.31 c-ares has a cache of its own, with no limit on its size."""
     net.dns.add_record("api.test", TXT, b"\2hi")
     proxy.allow("api.test")
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as guest:
-        guest.settimeout(PATIENCE)
-        for _ in range(2):
-            guest.sendto(make_query("api.test", TXT), ("127.0.0.1", 53))
-            assert Reply(guest.recv(512)).data == [b"\2hi"]
+    for _ in range(2):
+        assert ask("api.test", TXT).data == [b"\2hi"]
     assert net.dns.count("api.test", TXT) == 2
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harness.dns import NXDOMAIN
+from harness.dns import NXDOMAIN, ask
 from harness.postern import SECRET
-from test_approvals import ask, pending
+from test_approvals import pending
 from test_changes import carries
 
 WOULD_DENY = {"decision": "AUDIT_DECISION_DENY", "enforcement_mode": "audit"}

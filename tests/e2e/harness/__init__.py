@@ -10,8 +10,16 @@ http2      either end of HTTP/2, frame by frame; http2_origin is a server made o
 exchange   one request and its answer, spoken in either protocol
 topology   two guests and an outside, each a namespace joined to the test's by a veth pair
 echoes     origins that send a credential back, in every place and with every fault
+api        a client of the control API, held to its description; events reads its stream
+schema     holds audit records to theirs
+org        organisations' documents; etcd runs a cluster that holds them
+limits     refusals, counters and caps on memory
+pages      the manual's code blocks and links
+mmdb       writes geographic databases
 faults     failed allocations, kills at a write and a false clock, by a preloaded library
 images     a container image, and the tokens that a registry accepts
 payload    large bodies and their hashes
 waiting    polling with a deadline
+
+sample_home fills the home that a release stores, and stored_home opens it again.
 """

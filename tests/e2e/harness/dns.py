@@ -8,6 +8,10 @@ import threading
 from dataclasses import dataclass, field
 from typing import Callable, Optional
 
+from .waiting import PATIENCE
+
+DNS_LISTENER = ("127.0.0.1", 53)
+
 A = 1
 CNAME = 5
 MX = 15
@@ -173,3 +177,23 @@ class Reply:
     @property
     def addresses(self) -> list[str]:
         return [str(ipaddress.ip_address(data)) for data in self.data]
+
+
+def open_udp(server: tuple[str, int] = DNS_LISTENER, source: Optional[str] = None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in server[0] else socket.AF_INET
+    guest = socket.socket(family, socket.SOCK_DGRAM)
+    guest.settimeout(PATIENCE)
+    if source:
+        guest.bind((source, 0))
+    guest.connect(server)  # so a reply from any other address is discarded
+    return guest
+
+
+def ask(
+    name: str, kind: int = A, options: Optional[bytes] = None,
+    server: tuple[str, int] = DNS_LISTENER, source: Optional[str] = None,
+) -> Reply:
+    """A guest's question to Postern."""
+    with open_udp(server, source) as guest:
+        guest.send(make_query(name, kind, options))
+        return Reply(guest.recv(65536))

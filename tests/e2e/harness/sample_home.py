@@ -1,16 +1,14 @@
 """Fills a home with some of everything that Postern stores, by its own commands and traffic."""
 
 import json
-import socket
 import subprocess
 
 from . import stored_home
 from .client import basic
-from .dns import make_query
+from .dns import ask
 from .network import Network
 from .origin import reply
 from .postern import Json, Postern
-from .waiting import PATIENCE
 
 # Nothing here may depend on the date: no retention, no limit on the organisation document's age,
 # and a CA and a rule that expire centuries from now.
@@ -151,11 +149,7 @@ def _make_traffic(postern: Postern, net: Network, guest: Json) -> None:
         assert stored_home.send(postern, guest, host, {}).status == 403
     net.tcp("seen.only.test", 22)
     assert postern.dial(("127.0.0.1", 3129)).connect("seen.only.test:22").status == 200
-    with socket.socket(type=socket.SOCK_DGRAM) as asker:
-        asker.settimeout(PATIENCE)
-        asker.bind((SOURCE, 0))
-        asker.sendto(make_query("ads1.test"), ("127.0.0.1", 53))
-        asker.recv(512)
+    ask("ads1.test", source=SOURCE)
 
 
 def _answer_approval(postern: Postern, host: str) -> None:
