@@ -103,12 +103,12 @@ def test_a_shorter_progress_interval_applies_to_bytes_that_are_waiting(net, prox
     assert traffic(proxy, 3)[2]["end"] == "open"
 
 
-@pytest.mark.settings({"timeouts.idle": "200ms"})
 def test_a_failed_dial_and_an_idle_tunnel_say_so(net, proxy):
     net.tcp("db.test", 7)
     proxy.allow("db.test")
     assert proxy.dial().connect("db.test:8").status == 502
     assert proxy.fetch("https://denied.test/").status == 403
+    proxy.ctl("settings", "set", "timeouts.idle", "200ms")
     proxy.tunnel("db.test:7")
     failed, idle = traffic(proxy, 2)
     assert (failed["end"], failed["error"], idle["end"]) == ("failed", "connection_refused", "idle")

@@ -46,8 +46,9 @@ def begin_upload(proxy, guest, path):
 
 @both_guests
 @pytest.mark.parametrize("fault", ["no-name", "closed-port", "certificate", "garbage", "silence"])
-@pytest.mark.settings({"timeouts.first_byte": "200ms"})
 def test_a_failure_before_the_response(net, proxy, guest, fault):
+    if fault == "silence":  # the others must not race the timer
+        proxy.ctl("settings", "set", "timeouts.first_byte", "200ms")
     {
         "no-name": lambda: None,
         "closed-port": lambda: net.address_of(HOST),

@@ -84,7 +84,6 @@ def test_a_resolver_that_is_down_and_comes_back(net, proxy):
 # Origins
 
 
-@pytest.mark.settings({"timeouts.connect": "300ms", "timeouts.head": "1s"})
 def test_an_origin_that_fails_the_handshake(net, proxy):
     proxy.allow_inspected("*.test")
     for name, behave, status in [
@@ -92,6 +91,8 @@ def test_an_origin_that_fails_the_handshake(net, proxy):
         ("babbles", lambda peer: (peer.read_some(), peer.send(reply(b"no TLS"))), 502),
         ("stalls", lambda peer: (peer.send(b"\x16\x03\x03\x01\x00"), peer.read_to_end()), 504),
     ]:
+        if status == 504:  # the others must not race the timer
+            proxy.ctl("settings", "set", "timeouts.connect", "300ms")
         origin = net.tcp(f"{name}.test", 443, behave)
         assert proxy.fetch(f"https://{name}.test/").status == status, name
         wait_until(lambda: origin.idle, "the connection to end")
@@ -338,7 +339,7 @@ def test_the_organisations_policy_lapses_each_time_the_clock_passes_its_age(net,
     source.unlink()
     for lapses in (1, 2):
         faults.orders.clock_seconds = 0
-        time.sleep(1.2 * (lapses - 1))  # the daemon looks for a clock that went back once a second
+        time.sleep(2.5 * (lapses - 1))  # the daemon looks once a second, and shows no sign of it
         tunnel = postern.tunnel("api.test:7")
         faults.jump(2 * DAY)
         wait_until(lambda: not carries(tunnel), "the tunnel to close")

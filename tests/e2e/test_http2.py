@@ -312,7 +312,7 @@ def test_sigterm_sends_goaway_and_lets_streams_finish(net, proxy):
     proxy.wait_for_exit()
 
 
-@pytest.mark.settings({"timeouts.first_byte": "300ms", "timeouts.idle": "1s"})
+@pytest.mark.settings({"timeouts.first_byte": "1s", "timeouts.idle": "2s"})
 def test_timers_run_for_each_stream(net, proxy):
     origin, client = net.http2(HOST), proxy.http2(HOST)
     assert client.get("/manual/silent").status == 504

@@ -82,9 +82,9 @@ def test_streams_that_wait_for_a_silent_origin_fail_together(net, proxy):
 
     net.tcp(HOST, 80, silent)
     client, started = proxy.http2(HOST, "http"), time.monotonic()
-    streams = [client.start() for _ in range(5)]
-    assert [each.read_message().status for each in streams] == [504] * 5
-    assert time.monotonic() - started < 3
+    streams = [client.start() for _ in range(30)]
+    assert [each.read_message().status for each in streams] == [504] * 30
+    assert time.monotonic() - started < 15, "they took a second each, in turn"
 
 
 @pytest.mark.parametrize("status", ["000", "099"])

@@ -13,7 +13,7 @@ from harness.http2 import (
 )
 from harness.origin import reply
 from harness.payload import MIB
-from harness.waiting import PATIENCE
+from harness.waiting import PATIENCE, wait_until
 
 WIDE_STREAMS = frame(Kind.SETTINGS, payload=b"\0\4" + word(1 << 30))
 WIDE_CONNECTION = frame(Kind.WINDOW_UPDATE, payload=word(1 << 30))
@@ -74,6 +74,7 @@ def test_answers_pay_for_cancelled_requests(net, proxy):
         assert client.get().status == 200
 
 
+@pytest.mark.settings({"workers": 1, "timeouts.drain": "1m"})  # so both begin to drain at once
 def test_rfc9113_6_8_a_request_that_goaway_leaves_out_was_not_forwarded(net, proxy):
     """nghttp2 takes new streams until the GOAWAY has gone, which a slow reader puts off."""
     origin = net.https(HOST, lambda request, peer: reply(bytes(16 * MIB)))
@@ -83,7 +84,8 @@ def test_rfc9113_6_8_a_request_that_goaway_leaves_out_was_not_forwarded(net, pro
     big, late = client.new_stream(), client.new_stream()
     with client.changed:  # which stops its reading
         client.wire.socket.send(head_frames(big.number, client.control(), True))
-        time.sleep(0.7)
+        wait_until(lambda: origin.targets, "the request")
+        time.sleep(0.5)  # for the buffers to fill; if they have not, GOAWAY only goes sooner
         proxy.send_signal(signal.SIGTERM)
         idle.read_end()
         client.wire.socket.send(head_frames(late.number, client.control("POST", "/late"), True))

@@ -184,10 +184,11 @@ def test_rfc9113_3_4_a_bad_preface_ends_the_connection(net, proxy):
     assert origin.requests == []
 
 
-@pytest.mark.settings({"timeouts.head": "300ms"})
+@pytest.mark.settings({"timeouts.head": "1s"})
 def test_an_unfinished_preface_or_head_is_given_up_on(proxy):
-    wire, client = proxy.offer(HOST, ["h2"]), proxy.http2(HOST)
+    wire = proxy.offer(HOST, ["h2"])
     wire.send(PREFACE[:10])
+    client = proxy.http2(HOST)
     client.send(frame(Kind.HEADERS, 0, 1, field_block(CONTROL)))
     wire.read_until_cut()
     client.read_end()

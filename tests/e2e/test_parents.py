@@ -121,7 +121,6 @@ def test_bytes_that_follow_the_200_are_kept(net, proxy):
     assert proxy.tunnel(f"{BEYOND}:22").read(6) == b"banner"
 
 
-@pytest.mark.settings({"timeouts.connect": "300ms"})
 def test_parents_that_cannot_be_used(net, proxy, tmp_path):
     net.https("parent.test", tls=Authority(tmp_path / "other").server_context(["parent.test"]))
     net.tcp("parent.test", 9, lambda peer: peer.read_to_end())
@@ -135,6 +134,8 @@ def test_parents_that_cannot_be_used(net, proxy, tmp_path):
         ("http://parent.test:9", 504, "timeouts.connect"),
     ]:
         proxy.ctl("settings", "set", "upstream.proxy", url)
+        if status == 504:  # the others must not race the timer
+            proxy.ctl("settings", "set", "timeouts.connect", "300ms")
         response = proxy.dial().connect(f"{BEYOND}:7")
         assert response.status == status and cause in response.text and url in response.text
     own = proxy.ctl("settings", "set", "upstream.proxy", "http://127.0.0.1:3128", status=2)

@@ -61,7 +61,7 @@ def test_reply_codes(net, proxy):
     assert net.dns.count("denied.test") == 0
 
 
-@pytest.mark.settings({"timeouts.head": "200ms"})
+@pytest.mark.settings({"timeouts.head": "1s"})
 @pytest.mark.parametrize("sent, cause", [
     (b"\4\1", "only version 5"), (b"\5\1\1", "offers neither"), (b"\5", "timeouts.head"),
 ])

@@ -43,7 +43,7 @@ def test_dripping_does_not_extend_the_time_for_a_head(proxy):
     assert "timeouts.head" in response.text
 
 
-@pytest.mark.settings({"timeouts.head": "300ms"})
+@pytest.mark.settings({"timeouts.head": "1s"})
 def test_silent_clients_are_let_go(proxy):
     unstarted, handshaking = proxy.dial(), proxy.tunnel("inspected.test:443")
     handshaking.send(b"\x16\x03\x01")
@@ -73,7 +73,7 @@ def test_a_stalled_response_is_aborted(net, proxy):
         proxy.fetch("https://inspected.test/")
 
 
-@pytest.mark.settings({"timeouts.idle": "300ms"})
+@pytest.mark.settings({"timeouts.idle": "1s"})
 def test_an_idle_tunnel_is_aborted(net, proxy):
     net.tcp("api.test", 7)
     client = proxy.tunnel("api.test:7")
