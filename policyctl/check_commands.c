@@ -89,6 +89,8 @@ static void render_log(const struct invocation *call, const json_t *answer)
 {
     if (answer_count(answer, "blocked") + answer_count(answer, "allowed") == 0) {
         console_line(call->console, STYLE_PLAIN, "No traffic yet");
+        console_hint(call->console, "For temporary sandboxes of runs that have ended",
+                     "audit query");
         return;
     }
     bool whole = !call->console->width || call->console->width >= WIDTH_FOR_WHOLE_LOG;

@@ -151,6 +151,10 @@ static bool read_name(struct slice text, struct slice typed, struct resource *re
     struct host host;
     if (!name_to_ascii(typed, storage, &name, err))
         return false;
+    /* Squid and NO_PROXY mean subdomains by this, which merely dropping the dot would lose. */
+    if (name.len > 1 && name.ptr[0] == '.')
+        return refuse(text, "it starts with a dot; for subdomains write one like **.example.com",
+                      err);
     if (glob_has_wildcard(name)) {
         const char *fault = read_glob(name_without_final_dot(name), resource);
         return !fault || refuse(text, fault, err);

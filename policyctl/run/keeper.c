@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -109,8 +110,10 @@ static _Noreturn void become_command(const struct keeper *keeper, bool foregroun
     int cause = errno;
     if (cause == EACCES && is_missing_from_path(keeper->command[0]))
         cause = ENOENT;
-    dprintf(STDERR_FILENO, "policyctl: cannot run '%s': %s\n", SHOWN(slice_of(keeper->command[0])),
-            strerror(cause));
+    bool needs_shell = cause == ENOENT && strpbrk(keeper->command[0], " =");
+    dprintf(STDERR_FILENO, "policyctl: cannot run '%s': %s%s\n",
+            SHOWN(slice_of(keeper->command[0])), strerror(cause),
+            needs_shell ? "; for a line of shell, write -- sh -c 'LINE'" : "");
     _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
 }
 

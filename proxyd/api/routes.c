@@ -36,7 +36,9 @@ static char *choose_by_path(json_t *arguments)
 
 static char *choose_kind_of_secret(json_t *arguments)
 {
-    return xstrdup(json_object_get(arguments, "hosts") ? "secrets.set_custom" : "secrets.set");
+    /* `host` is the flag's name. Only set_custom can refuse it with the right key. */
+    bool custom = json_object_get(arguments, "hosts") || json_object_get(arguments, "host");
+    return xstrdup(custom ? "secrets.set_custom" : "secrets.set");
 }
 
 static const struct api_route routes[] = {

@@ -111,8 +111,11 @@ static json_t *read_offer(const json_t *json, struct offer *offer, struct error 
     json_t *args = NULL;
     if (!JSON_READ(json, err, {"name", JSON_KIND_STRING, &offer->name, true},
                    {"descriptor", JSON_KIND_STRING, &offer->descriptor, true},
-                   {"origin", JSON_KIND_STRING, &origin}, {"args", JSON_KIND_OBJECT, &args}) ||
-        !check_name(slice_of(offer->name), err))
+                   {"origin", JSON_KIND_STRING, &origin}, {"args", JSON_KIND_OBJECT, &args})) {
+        error_prefix(err, "in a kit");
+        return NULL;
+    }
+    if (!check_name(slice_of(offer->name), err))
         return NULL;
     const struct kit_source source = {slice_of(offer->descriptor), origin ? origin : offer->name,
                                       args};

@@ -39,6 +39,12 @@ static bool store(struct call *call, const struct rule *rule, struct rule_additi
     return ok;
 }
 
+static bool check_unexpired(const struct call *call, const struct rule *rule, struct error *err)
+{
+    return !rule->expires || rule->expires > call->now ||
+           FAIL_INVALID(err, "'expires' has passed; give a later time, or a 'ttl'");
+}
+
 bool rule_edit_add(struct call *call, const json_t *definition, enum created_via created_via,
                    struct rule_addition *addition, struct error *err)
 {
@@ -47,7 +53,7 @@ bool rule_edit_add(struct call *call, const json_t *definition, enum created_via
     struct rule *rule = rule_from_json(split, provenance, err);
     if (!rule)
         return false;
-    bool ok = store(call, rule, addition, err);
+    bool ok = check_unexpired(call, rule, err) && store(call, rule, addition, err);
     if (ok && addition->note[0])
         change_note(call->change, "%s", addition->note);
     if (ok && rule_warning(rule))

@@ -153,6 +153,7 @@ def test_commands_work_after_the_daemon_is_killed(proxy):
 def test_the_log_counts_decisions_and_outlives_the_daemon(net, proxy):
     net.tcp("api.test", 7)
     proxy.allow("api.test")
+    assert "policyctl audit query" in proxy.ctl("log").stderr
     proxy.tunnel("api.test:7")
     for _ in range(3):
         proxy.fetch("https://new.test/")

@@ -206,7 +206,9 @@ def test_the_home_is_hidden_as_the_working_folder_too(user):
 def test_status_and_arguments_are_the_commands(user):
     user.shell("exit 7", status=7)
     user.shell("kill -PIPE $$", status=-signal.SIGPIPE)
-    user.ctl("run", "--", "no-such-program", status=127)
+    assert "sh -c" not in user.ctl("run", "--", "no-such-program", status=127).stderr
+    for line in ("echo a", "A=1"):
+        assert "sh -c" in user.ctl("run", "--", line, status=127).stderr
     user.ctl("run", "--", "/etc/passwd", status=126)
     assert user.ctl("run", "--", "printf", "%s,", "", "--help", "--").stdout == ",--help,--,"
     assert "put --" in user.ctl("run", "true", status=2).stderr
