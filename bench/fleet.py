@@ -179,7 +179,7 @@ def _time_write(fleet: Fleet) -> list[float]:
         writer.request("POST", "/v3/kv/put", body)
         times = _wait_for(start, watches, tunnels)
         fleet.settle()
-        return times
+    return times
 
 
 def _time_command(fleet: Fleet) -> float:
@@ -195,7 +195,7 @@ def _time_command(fleet: Fleet) -> float:
         with subprocess.Popen(command, env=fleet.stage.environment, stdout=subprocess.DEVNULL):
             elapsed, = _wait_for(start, tunnels)
         fleet.settle()
-        return elapsed
+    return elapsed
 
 
 def _check_quiet(sockets: Sequence[socket.socket]) -> None:

@@ -127,7 +127,7 @@ static bool deliver(const struct etcd_entry *entry, struct org_fetch *fetch, str
     if (!digest_sha256(buf_slice(&entry->value), digest))
         return FAIL(err, ERROR_INTERNAL, "no memory to hash the value");
     base64_encode(&version, (struct slice){(const char *)digest, sizeof digest});
-    snprintf(fetch->version, sizeof fetch->version, "%s", buf_string(&version));
+    (void)snprintf(fetch->version, sizeof fetch->version, "%s", buf_string(&version));
     fetch->unchanged = fetch->known_version && strcmp(fetch->known_version, fetch->version) == 0;
     if (!fetch->unchanged)
         buf_append(&fetch->received, buf_slice(&entry->value));
