@@ -4,6 +4,7 @@ from datetime import datetime, timezone
 
 import pytest
 
+from harness.api import Api
 from harness.waiting import wait_until
 from test_changes import carries
 
@@ -84,3 +85,11 @@ def test_a_bad_ttl_adds_nothing(postern, ttl):
     error = postern.ctl("allow", "network", "a.test", f"--ttl={ttl}", status=2).stderr
     assert ttl in error and "--ttl" in error
     assert postern.rules() == []
+
+
+def test_a_time_that_has_passed_is_refused_and_shortens_nothing(proxy):
+    proxy.json("deny", "network", "a.test", "--ttl", "1h")
+    before = expiries(proxy)
+    rule = {"decision": "deny", "resources": ["a.test"], "expires": "2001-01-01T00:00:00Z"}
+    assert "has passed" in Api(proxy).call("POST", "/v1/rules", rule, 400)["error"]["message"]
+    assert expiries(proxy) == before

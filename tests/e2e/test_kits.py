@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness.api import Api
 from test_changes import carries
 
 GET_V1 = {"hosts": ["a.test"], "methods": ["GET"], "paths": ["/v1/**"]}
@@ -128,3 +129,8 @@ def test_an_arg_goes_to_the_kits_that_declare_it(postern, tmp_path):
     assert "'x'" in postern.ctl(*command, "--kit-arg=x=1", status=2).stderr
     postern.ctl(*command)
     assert [rule["resources"] for rule in postern.rules()] == [["a.test"], ["b.test"]]
+
+
+def test_a_missing_name_is_said_to_be_the_kits(proxy):
+    reply = Api(proxy).call("PUT", "/v1/sandboxes/vm1", {"kits": [{"descriptor": ""}]}, 400)
+    assert "in a kit: 'name'" in reply["error"]["message"]

@@ -2,6 +2,7 @@
 
 import shlex
 
+from harness.api import Api
 from harness.postern import SECRET
 from test_secret_commands import secret
 
@@ -70,3 +71,8 @@ def test_a_part_of_a_replaced_sentinel_is_not_recorded(net, proxy):
     assert origin.values("Authorization") == [f"Bearer {SECRET}"]
     proxy.stop()
     assert proxy.files_holding('"KEY"') and not proxy.files_holding("no stored secret with")
+
+
+def test_the_api_names_the_key_for_the_host_flag(proxy):
+    reply = Api(proxy).call("POST", "/v1/secrets", {"host": "a.test", "value": SECRET}, 400)
+    assert "mean 'hosts'" in reply["error"]["message"]
