@@ -9,7 +9,7 @@ import pytest
 from harness.pki import Authority
 from harness.privilege import needs_real_root
 from harness.waiting import wait_until
-from test_run import USER, idle, public_programs  # noqa: F401
+from test_run import USER, idle  # noqa: F401
 from test_secret_sources import Desk
 
 LANDLOCK_CREATE_RULESET = 444

@@ -9,7 +9,7 @@ from harness.client import Client, basic
 from harness.postern import SECRET
 from harness.wire import head
 from test_kits import add
-from test_run import idle, public_programs, serve, terminal, user  # noqa: F401
+from test_run import idle, serve, terminal, user  # noqa: F401
 from test_services import BEARER, GITHUB_SENTINEL, sentinels, store
 
 OAUTH = {"tokenEndpoint": {"host": "id.test", "path": "/token"}, "resourceHosts": ["a.test"]}
