@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/file.h"
+#include "common/owner.h"
 #include "common/path.h"
 #include "common/units.h"
 
@@ -119,7 +120,7 @@ static enum home_holder holder_of(int fd)
 enum home_holder home_holder(const char *home)
 {
     AUTO_FREE char *path = home_path(home, HOME_LOCK);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return HOME_FREE;
     enum home_holder holder = holder_of(fd);
@@ -162,7 +163,7 @@ int home_lock(const char *home, enum home_holder holder, int64_t patience, struc
 {
     INVARIANT(holder != HOME_FREE);
     AUTO_FREE char *path = home_path(home, HOME_LOCK);
-    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0) {
         error_set_errno(err, "cannot open %s", path);
         return -1;
@@ -185,6 +186,24 @@ static bool attach_listener(int fd, const struct sockaddr_un *address)
 static bool attach_client(int fd, const struct sockaddr_un *address)
 {
     return TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof *address)) == 0;
+}
+
+/* For root in another user's home, where a link could lead to a socket that only root may use. The
+ * descriptor pins the file, so it cannot be swapped once it has been looked at. */
+static bool attach_wary_client(int fd, const struct sockaddr_un *address)
+{
+    int file = open(address->sun_path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    struct sockaddr_un pinned = {.sun_family = AF_UNIX};
+    (void)snprintf(pinned.sun_path, sizeof pinned.sun_path, "/proc/self/fd/%d", file);
+    struct stat info;
+    errno = ENOTSOCK;
+    bool ok = fstat(file, &info) == 0 && S_ISSOCK(info.st_mode) && attach_client(fd, &pinned);
+    int cause = errno;
+    close(file);
+    errno = cause;
+    return ok;
 }
 
 /* -1 with errno set on failure. A path too long for a socket address goes by way of a descriptor
@@ -221,7 +240,7 @@ int home_connect(const char *home, int64_t patience, struct error *err)
 {
     int64_t deadline = clock_monotonic() + patience;
     do {
-        int fd = open_socket(home, 0, attach_client);
+        int fd = open_socket(home, 0, owner_is_another(home) ? attach_wary_client : attach_client);
         if (fd >= 0)
             return fd;
         if (errno != ENOENT && errno != ECONNREFUSED) {

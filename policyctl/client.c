@@ -6,7 +6,7 @@
 #include "audit/space.h"
 #include "common/alloc.h"
 #include "common/home.h"
-#include "policyctl/owner.h"
+#include "common/owner.h"
 #include "policyctl/remote.h"
 #include "proxyd/control/control.h"
 #include "proxyd/control/op_audit.h"
@@ -51,10 +51,8 @@ static bool try_here(struct attempt *attempt, struct error *err)
 
 static bool try_here_as_its_user(struct attempt *attempt, struct error *err)
 {
-    struct own_identity own = {0};
-    bool again = owner_become(attempt->home, &own, err) && try_here(attempt, err);
-    owner_leave(&own);
-    return again;
+    AUTO_IDENTITY struct own_identity own = {0};
+    return owner_become(attempt->home, &own, err) && try_here(attempt, err);
 }
 
 static bool try_owner(struct attempt *attempt, struct error *err)

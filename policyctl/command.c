@@ -21,7 +21,9 @@ const struct command_group command_groups[] = {
 };
 
 const struct parameter common_parameters[] = {
-    {"home", "DIR", NULL, "Postern's state (default: $POSTERN_HOME, else ~/.local/state/postern)"},
+    {"home", "DIR", NULL,
+     "Postern's state (default: $POSTERN_HOME, else ~/.local/state/postern; for root, "
+     "/var/lib/postern if it exists)"},
     {"json", NULL, NULL, "Answer in JSON", PARAMETER_SWITCH},
     {"help", NULL, NULL, "Show this help", PARAMETER_SWITCH, .letter = 'h'},
     {0},

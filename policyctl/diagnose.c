@@ -4,24 +4,26 @@
 #include <stdio.h>
 
 #include "common/alloc.h"
+#include "common/owner.h"
 #include "policyctl/answer.h"
 
 static const struct check {
     const char *name;
     diagnose_fn *run;
     bool needs_settings;
+    bool as_caller; /* root needs its powers for it; the rest it runs as the home's owner */
 } checks[] = {
     {"daemon", diagnose_daemon},
     {"home", diagnose_home},
     {"settings", diagnose_settings},
     {"store", diagnose_store},
-    {"listeners", diagnose_listeners, true},
+    {"listeners", diagnose_listeners, true, .as_caller = true},
     {"resolver", diagnose_resolver, true},
     {"parent", diagnose_parent, true},
     {"ca", diagnose_ca},
     {"clock", diagnose_clock},
-    {"firewall", diagnose_firewall, true},
-    {"user_namespaces", diagnose_namespaces},
+    {"firewall", diagnose_firewall, true, .as_caller = true},
+    {"user_namespaces", diagnose_namespaces, .as_caller = true},
     {"audit_disk", diagnose_audit_disk},
     {"audit_writer", diagnose_audit_writer},
 };
@@ -74,8 +76,12 @@ void finding_add_error(struct finding *finding, enum grade grade, const char *fa
 static json_t *run_check(const struct check *check, const struct facts *facts, bool *passed)
 {
     struct finding finding = {0};
+    AUTO_IDENTITY struct own_identity own = {0};
+    struct error err;
     if (check->needs_settings && !facts->settings)
         finding_add(&finding, GRADE_NOT_APPLICABLE, NULL, "the settings do not load");
+    else if (!check->as_caller && !owner_become(facts->home, &own, &err))
+        finding_add_error(&finding, GRADE_FAILED, "run as that user", &err);
     else
         check->run(facts, &finding);
     *passed &= finding.grade != GRADE_FAILED;

@@ -1,5 +1,6 @@
 /* The checks of the daemon and of what its home holds. */
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -86,7 +87,7 @@ void diagnose_home(const struct facts *facts, struct finding *finding)
                     info.st_uid);
     } else {
         finding_add(finding, GRADE_OK, NULL, "%s is private", home);
-        if (access(home, R_OK | W_OK | X_OK) != 0)
+        if (faccessat(AT_FDCWD, home, R_OK | W_OK | X_OK, AT_EACCESS) != 0)
             finding_add(finding, GRADE_FAILED, "give it mode 0700, on a writable disk",
                         "cannot use %s: %s", home, strerror(errno));
         check_private(home, finding);
@@ -200,7 +201,7 @@ void diagnose_audit_disk(const struct facts *facts, struct finding *finding)
                 room / MIB, folder);
     if (disk.f_files && !disk.f_favail)
         finding_add(finding, GRADE_FAILED, make_room, "no inode is free for %s", folder);
-    if (access(folder, W_OK | X_OK) != 0)
+    if (faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) != 0)
         finding_add(finding, GRADE_FAILED, "make it a folder that this user can write to",
                     "cannot write to %s: %s", folder, strerror(errno));
 }

@@ -1,6 +1,7 @@
 /* The checks of the network. They ask the kernel, by binding a socket that never listens or by
  * connecting one that never sends. */
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -9,6 +10,7 @@
 
 #include "common/alloc.h"
 #include "common/file.h"
+#include "common/owner.h"
 #include "policyctl/answer.h"
 #include "policyctl/diagnose.h"
 #include "policyctl/firewall/firewall.h"
@@ -76,22 +78,27 @@ static const char *obstacle_to(const struct endpoint *server, int type)
     return vacant ? "nothing listens there" : NULL;
 }
 
-static int try_unix_listener(const struct endpoint *listener)
+static int try_unix_listener(const char *home, const struct endpoint *listener)
 {
+    AUTO_IDENTITY struct own_identity own = {0};
+    struct error err;
+    if (!owner_become(home, &own, &err))
+        return EPERM;
     struct stat info;
     if (lstat(listener->path, &info) == 0 &&
         (!S_ISSOCK(info.st_mode) ||
          try_socket(TRIAL_CONNECT, listener, SOCK_STREAM) != ECONNREFUSED))
         return EADDRINUSE;
     AUTO_FREE char *path = xstrdup(listener->path);
-    return access(dirname(path), W_OK | X_OK) == 0 ? 0 : errno;
+    return faccessat(AT_FDCWD, dirname(path), W_OK | X_OK, AT_EACCESS) == 0 ? 0 : errno;
 }
 
-static void check_bindable(const struct endpoint_list *listeners, int type, struct finding *finding)
+static void check_bindable(const char *home, const struct endpoint_list *listeners, int type,
+                           struct finding *finding)
 {
     for (size_t i = 0; i < listeners->count; i++) {
         const struct endpoint *listener = &listeners->items[i];
-        int cause = listener->path[0] ? try_unix_listener(listener)
+        int cause = listener->path[0] ? try_unix_listener(home, listener)
                                       : try_socket(TRIAL_BIND, listener, type);
         if (cause)
             finding_add(finding, GRADE_FAILED,
@@ -130,14 +137,14 @@ void diagnose_listeners(const struct facts *facts, struct finding *finding)
         for (size_t key = 0; key < COUNT_OF(shared.keys); key++) {
             const struct endpoint_list *list = shared.keys[key].list;
             struct error err;
-            check_bindable(list, SOCK_STREAM, finding);
+            check_bindable(facts->home, list, SOCK_STREAM, finding);
             for (size_t i = 0; i < list->count; i++) {
                 if (!listeners_check_settings(facts->settings, &list->items[i], &err))
                     finding_add_error(finding, GRADE_FAILED, NULL, &err);
             }
         }
-        check_bindable(&facts->settings->listen_dns, SOCK_DGRAM, finding);
-        check_bindable(&facts->sandbox_listeners, SOCK_STREAM, finding);
+        check_bindable(facts->home, &facts->settings->listen_dns, SOCK_DGRAM, finding);
+        check_bindable(facts->home, &facts->sandbox_listeners, SOCK_STREAM, finding);
     }
     if (finding->grade == GRADE_NOT_APPLICABLE)
         finding_add(finding, GRADE_NOT_APPLICABLE, NULL, "none is known");

@@ -7,6 +7,7 @@
 
 #include "audit/reader.h"
 #include "common/home.h"
+#include "common/owner.h"
 #include "common/quote.h"
 #include "policyctl/client.h"
 
@@ -126,6 +127,9 @@ bool follow_run(struct invocation *call, struct error *err)
             FILTER_BIT(ENTRY_CONNECTION) | FILTER_BIT(ENTRY_REQUEST) | FILTER_BIT(ENTRY_DNS_QUERY),
     };
     if (filter.sandbox && !check_sandbox(call, err))
+        return false;
+    AUTO_IDENTITY struct own_identity own = {0};
+    if (!owner_become(home, &own, err))
         return false;
     const struct audit_reader_options options = {.path = folder,
                                                  .filter = &filter,

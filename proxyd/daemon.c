@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "common/home.h"
 #include "common/log.h"
+#include "common/owner.h"
 #include "common/path.h"
 #include "proxyd/api/server.h"
 #include "proxyd/control/op_secrets.h"
@@ -234,11 +235,23 @@ static bool start_parts(struct daemon *self, struct error *err)
     return self->api && (self->watch = org_watch_start(control, err));
 }
 
+/* Its owner could have root's helper process run any command, whatever the folder's mode. */
+static bool refuse_anothers(const char *home, struct error *err)
+{
+    return !owner_is_another(home) ||
+           FAIL_INVALID(err,
+                        "the home %s is another user's; run it as the home's owner, or choose "
+                        "another home",
+                        home);
+}
+
 static bool start(struct daemon *self, const struct control_options *options,
                   const struct daemon_options *own, struct error *err)
 {
     AUTO_FREE char *home = home_prepare(options->home, err);
-    self->helper = home ? start_helper(home, options->config_file, !own->no_commands, err) : NULL;
+    if (!home || !refuse_anothers(home, err))
+        return false;
+    self->helper = start_helper(home, options->config_file, !own->no_commands, err);
     if (!self->helper || !confine(self->helper, home, err))
         return false;
     self->estate.control = open_home(self, home, options, own->takeover, err);
@@ -290,7 +303,10 @@ bool daemon_run(const struct control_options *options, const struct daemon_optio
 
 bool daemon_check(const struct control_options *options, struct error *err)
 {
-    struct deployment *deployment = deployment_rehearse(options, NULL, err);
+    AUTO_FREE char *home = home_locate(options->home, err);
+    AUTO_IDENTITY struct own_identity own = {0};
+    struct deployment *deployment =
+        home && owner_become(home, &own, err) ? deployment_rehearse(options, NULL, err) : NULL;
     bool ok = deployment != NULL;
     deployment_free(deployment);
     return ok;

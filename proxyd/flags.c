@@ -4,7 +4,8 @@
 
 const struct daemon_flag daemon_flags[] = {
     {"home", 'H', "DIR",
-     "Where all state lives (default: $POSTERN_HOME, or ~/.local/state/postern)"},
+     "Where all state lives (default: $POSTERN_HOME, or ~/.local/state/postern; for root, "
+     "/var/lib/postern if it exists)"},
     {"config", 'c', "FILE", "Read the settings from FILE, not from the home's config.yaml"},
     {"set", 's', "KEY=VALUE", "Override a setting; may repeat. 'policyctl settings' lists them"},
     {"policy", 'p', "PRESET", "allow-all, balanced or deny-all, if no preset has been chosen yet"},

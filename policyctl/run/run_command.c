@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "common/home.h"
+#include "common/owner.h"
 #include "policyctl/kit_file.h"
 #include "policyctl/kit_view.h"
-#include "policyctl/owner.h"
 #include "policyctl/remote.h"
 #include "policyctl/run/confinement.h"
 #include "policyctl/run/launcher.h"

@@ -1,8 +1,9 @@
-#include "policyctl/owner.h"
+#include "common/owner.h"
 
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,6 +31,12 @@ static bool remember(struct own_identity *own)
     return own->group_count >= 0;
 }
 
+/* Each change of user resets the flag to the system's choice, which may allow a core file. */
+static bool stay_undumpable(void)
+{
+    return prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L) == 0;
+}
+
 bool owner_become(const char *home, struct own_identity *own, struct error *err)
 {
     struct stat info;
@@ -39,15 +46,17 @@ bool owner_become(const char *home, struct own_identity *own, struct error *err)
     gid_t group = account ? account->pw_gid : info.st_gid;
     own->set_aside =
         remember(own) && (account ? initgroups(account->pw_name, group) : setgroups(0, NULL)) == 0;
-    return (own->set_aside && setegid(group) == 0 && seteuid(info.st_uid) == 0) ||
+    return (own->set_aside && setegid(group) == 0 && seteuid(info.st_uid) == 0 &&
+            stay_undumpable()) ||
            FAIL_ERRNO(err, "the home %s belongs to user %u, and root cannot act as that user", home,
                       info.st_uid);
 }
 
 void owner_leave(struct own_identity *own)
 {
-    bool returned = !own->set_aside || (seteuid(0) == 0 && setegid(own->group) == 0 &&
-                                        setgroups((size_t)own->group_count, own->groups) == 0);
+    bool returned = !own->set_aside ||
+                    (seteuid(0) == 0 && setegid(own->group) == 0 &&
+                     setgroups((size_t)own->group_count, own->groups) == 0 && stay_undumpable());
     INVARIANT(returned);
     free(own->groups);
     *own = (struct own_identity){0};
