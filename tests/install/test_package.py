@@ -60,7 +60,9 @@ def steady_traffic(origin):
 
 
 def test_installing_starts_it_confined():
-    install()
+    run("mkdir", "-p", "/root/.local/state/postern", f"{HOME}.dpkg-new/left-by-a-crash")
+    assert "--home /root/.local/state/postern" in install()
+    assert not (HOME / "left-by-a-crash").exists()
     daemon()
     assert unit("UnitFileState") == "enabled" and owners() == {"postern"}
     confinement = ask("status")["confinement"]
