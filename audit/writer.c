@@ -337,6 +337,16 @@ struct slice audit_writer_identity(const struct audit_writer *writer)
     return buf_slice(org ? &org->members : &writer->identity);
 }
 
+void audit_writer_set_revision(struct audit_writer *writer, uint64_t policy_revision)
+{
+    writer->policy_revision = policy_revision;
+}
+
+const struct audit_key *audit_writer_key(const struct audit_writer *writer)
+{
+    return &writer->chain.key;
+}
+
 void audit_writer_set_org(struct audit_writer *writer, const char *name)
 {
     struct org_identity *org = name ? writer->known_orgs : NULL;

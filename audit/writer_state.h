@@ -1,4 +1,4 @@
-/* What writer.c and upkeep.c share.
+/* What writer.c and the writer_*.c files share.
  *
  * Appenders write to the current file under `lock`. A file that is due moves to `retired`, and the
  * next append makes another. Whoever holds `upkeep`, usually the keeper thread, syncs, seals and
@@ -67,6 +67,11 @@ void writer_retire(struct audit_writer *writer);
 /* The caller of these two holds both locks. A file that cannot be finished stays first in line. */
 bool writer_finish_retired(struct audit_writer *writer, struct error *err);
 void writer_apply_retention(struct audit_writer *writer, bool stuck);
+
+/* The caller of these two holds `upkeep`. The first finishes the current file, or an empty one. */
+bool writer_seal_now(struct audit_writer *writer, const struct seal_marks *marks,
+                     struct error *err);
+bool writer_check_main_line(const struct audit_writer *writer, struct error *err);
 
 /* Takes up the files that earlier writers left open. */
 MUST_CHECK bool writer_recover(struct audit_writer *writer, struct error *err);
