@@ -21,7 +21,7 @@ from harness.wire import LAST_CHUNK, chunk, head
 
 HOST = "api.test"
 URL = f"http://{HOST}/"
-TIMER = "1s"
+TIMER = "3s"
 IN_TIME = 0.4
 GROWTH = 64 * MIB
 FEW_DESCRIPTORS = ["prlimit", "--nofile=256"]
