@@ -113,6 +113,7 @@ def test_sighup_reloads_and_a_bad_file_changes_nothing(net, proxy):
     proxy.configure({"workers": 2})
     proxy.send_signal(signal.SIGHUP)
     wait_until(lambda: not proxy.json("settings", "get", "guard.exempt")["value"], "the reload")
+    proxy.json("status")  # workers take a change in turn, and this waits for the last of them
     assert proxy.fetch("http://api.test/").status == 403
 
 
