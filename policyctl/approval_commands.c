@@ -68,8 +68,7 @@ static void render_respond(const struct invocation *call, const json_t *answer)
     console_line(call->console, STYLE_PLAIN, "%s %s for sandbox %s",
                  answer_equals(answer, "option", "allow") ? "Approved" : "Dismissed",
                  answer_text(entry, "target"), answer_text(entry, "sandbox"));
-    rule_view_lines(call->console,
-                    call->idle_home ? "Stored:" : "In force:", json_object_get(answer, "rules"));
+    rule_view_added(call->console, json_object_get(answer, "rules"), true, !call->idle_home);
 }
 
 /* clang-format off */

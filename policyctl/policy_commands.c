@@ -64,10 +64,8 @@ static bool prepare_add(struct invocation *call, struct error *err)
 
 static void render_add(const struct invocation *call, const json_t *answer)
 {
-    const char *fresh = call->idle_home ? "Stored:" : "In force:";
-    const char *known = call->idle_home ? "Already stored:" : "Already in force:";
-    rule_view_lines(call->console, answer_is(answer, "changed") ? fresh : known,
-                    json_object_get(answer, "rules"));
+    rule_view_added(call->console, json_object_get(answer, "rules"), answer_is(answer, "changed"),
+                    !call->idle_home);
 }
 
 /* A resource can stand in several rules, a deny among them, of which the user may know only one. */

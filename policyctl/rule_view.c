@@ -150,14 +150,28 @@ void rule_view_details(struct console *console, const json_t *rule)
     grid_finish(&grid, console);
 }
 
+static void write_line(struct console *console, const char *lead, const json_t *rule)
+{
+    AUTO_BUF struct buf covered = {0};
+    append_covered(&covered, rule, console->width);
+    console_line(console, STYLE_PLAIN, "%s %s %s (%s, rule %s)", lead,
+                 answer_text(rule, "decision"), buf_string(&covered), answer_text(rule, "scope"),
+                 answer_text(rule, "id"));
+}
+
 void rule_view_lines(struct console *console, const char *lead, const json_t *rules)
 {
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        write_line(console, lead, json_array_get(rules, i));
+}
+
+void rule_view_added(struct console *console, const json_t *rules, bool are_new, bool daemon_runs)
+{
+    const char *in_force = are_new ? "In force:" : "Already in force:";
+    const char *stored = are_new ? "Stored:" : "Already stored:";
     for (size_t i = 0; i < json_array_size(rules); i++) {
         const json_t *rule = json_array_get(rules, i);
-        AUTO_BUF struct buf covered = {0};
-        append_covered(&covered, rule, console->width);
-        console_line(console, STYLE_PLAIN, "%s %s %s (%s, rule %s)", lead,
-                     answer_text(rule, "decision"), buf_string(&covered),
-                     answer_text(rule, "scope"), answer_text(rule, "id"));
+        bool acts = daemon_runs && !answer_equals(rule, "status", "inactive");
+        write_line(console, acts ? in_force : stored, rule);
     }
 }

@@ -13,3 +13,6 @@ void rule_view_details(struct console *console, const json_t *rule);
 
 /* "LEAD DECISION WHAT (SCOPE, rule ID)", for each of the rules. */
 void rule_view_lines(struct console *console, const char *lead, const json_t *rules);
+
+/* The same, with a lead that says whether each rule is in force or only stored. */
+void rule_view_added(struct console *console, const json_t *rules, bool are_new, bool daemon_runs);

@@ -4,6 +4,7 @@
 #include "proxyd/control/expiry.h"
 #include "proxyd/control/operations.h"
 #include "proxyd/control/rule_edit.h"
+#include "proxyd/control/rule_status.h"
 
 static void warn_of_mistyped_methods(const struct call *call, const struct rule *rule)
 {
@@ -61,7 +62,7 @@ json_t *op_rules_add(struct call *call, struct error *err)
         warn_of_mistyped_methods(call, addition.rule);
         note_wider_allow(call, addition.rule);
         exceptions_advise(call, addition.rule);
-        json_push(rules, rule_to_json(addition.rule));
+        json_push(rules, rule_with_status(call->current->snapshot, addition.rule));
         change_made(call->change, addition.rule->id, sandbox,
                     xcheck(rule_to_definition(addition.rule)));
     }
@@ -69,7 +70,7 @@ json_t *op_rules_add(struct call *call, struct error *err)
         const struct rule *existing = rule_edit_find(call, addition.existing_id, err);
         if (!existing)
             return NULL;
-        json_push(rules, rule_to_json(existing));
+        json_push(rules, rule_with_status(call->current->snapshot, existing));
         change_note(call->change,
                     addition.added
                         ? "resources that were already there, as in rule %s, were left out"

@@ -272,6 +272,18 @@ def test_local_allows_are_inactive_and_denies_hold(postern):
     assert "org.source" in postern.ctl("refresh", status=2).stderr
 
 
+def test_an_inactive_allow_is_not_said_to_be_in_force(postern):
+    from_file(postern, document(1, allow("*.good.test")))
+    start_synced(postern)
+    for decision, start in [
+        ("allow", "Stored: allow local.test [inactive] ("),
+        ("allow", "Already stored: allow local.test [inactive] ("),
+        ("deny", "In force: deny local.test ("),
+        ("deny", "Already in force: deny local.test ("),
+    ]:
+        assert postern.ctl(decision, "network", "local.test").stdout.startswith(start)
+
+
 def test_profiles_and_dockers_form(postern):
     rule = {"id": "hf", "name": "Models", "actions": ["connect:tcp"], **allow("hf.test")}
     from_file(postern, {"org": "acme", "serial": 1, "policies": [
