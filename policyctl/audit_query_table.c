@@ -1,16 +1,17 @@
-/* Rows are written as they are read, so columns have fixed widths and a longer cell pushes the rest
- * of its row along. */
+/* Rows are written as they are read, so columns have fixed widths. These fit every word that
+ * Postern itself chooses; a longer name pushes the rest of its row along. */
 #include <inttypes.h>
 
 #include "common/clock.h"
 #include "common/quote.h"
 #include "policyctl/audit_query.h"
+#include "proxyd/control/lease_name.h"
 
 enum {
     TIME_WIDTH = sizeof "2026-10-08T12:00:00Z" - 1,
-    SANDBOX_WIDTH = 10,
+    SANDBOX_WIDTH = sizeof LEASE_NAME_PREFIX - 1 + LEASE_NAME_RANDOM_LENGTH,
     TYPE_WIDTH = sizeof "connection-result" - 1,
-    DECISION_WIDTH = sizeof "DECISION" - 1,
+    DECISION_WIDTH = sizeof "approval-required" - 1,
     RESOURCE_WIDTH = 28,
     GAP = 2,
 };

@@ -80,6 +80,18 @@ def test_filters(postern, trail):
         assert found(query(postern, trail, "--json", *flags.split())) == expected, flags
 
 
+def test_posterns_own_words_keep_the_columns_aligned(postern, trail):
+    records = [record(0, sandbox="run-0123456789"), *RECORDS[:2], RECORDS[3]]
+    (trail / "a.jsonl").write_bytes(lines(records))
+    titles, *rows = query(postern, trail).stdout.splitlines()
+    for title, cells in {
+        "TYPE": ["request", "request", "request", "connection"],
+        "DECISION": ["allow", "allow", "deny", "approval-required"],
+        "RESOURCE": [item["resource_id"] for item in records],
+    }.items():
+        assert [row[titles.index(title):].split(" ")[0] for row in rows] == cells
+
+
 def test_bad_input_is_named(postern, trail):
     for arguments, message in [
         ([trail], "holds no audit files"),
