@@ -71,7 +71,7 @@ static void offer_setting_values(struct suggestions *found, const struct setting
 
 static bool names_file(const struct parameter *parameter)
 {
-    static const char *const values[] = {"FILE", "DIR", "DOCUMENT", "KEY", "PUB"};
+    static const char *const values[] = {"FILE", "DIR", "DOCUMENT", "ENVELOPE", "KEY", "PUB"};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
         if (strcmp(parameter->value, values[i]) == 0)
             return true;

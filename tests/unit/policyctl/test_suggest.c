@@ -54,6 +54,7 @@ static void only_what_fits_is_suggested(void **state)
         {"kit add", "", "words\n"},
         {"kit add --name gh web", "", "files\n"},
         {"ca import issuing.pem", "", "files\n"},
+        {"org publish", "", "files\n"},
         {"--home", "", "files\n"},
         {"ls", "--wide=", "words\n"},
         {"ls", "--no-such=", "words\n"},
