@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 
 enum {
     DAMAGE_REPORT_LIMIT = 20,
-    FOLLOW_PAUSE_MS = 100,
 };
 
 static const char *text_of(const struct audit_input *input, const char *key)
@@ -126,14 +124,14 @@ static void report_damage(void *context, const char *path, uint64_t line, const 
 
 bool audit_input_open(struct audit_input *input, struct error *err)
 {
-    const struct audit_reader_options options = {input->path, &input->filter, input->follow,
-                                                 report_damage, input};
-    if (!input->follow && isatty(STDERR_FILENO))
+    const struct audit_reader_options options = {input->path, &input->filter, false, report_damage,
+                                                 input};
+    if (isatty(STDERR_FILENO))
         progress_listen(console_show_progress, &input->progress_shown);
     input->reader = audit_reader_open(&options, err);
     if (!input->reader && err->code != ERROR_NOT_FOUND)
         return false;
-    if (input->follow || (input->reader && audit_reader_file_count(input->reader)))
+    if (input->reader && audit_reader_file_count(input->reader))
         return true;
     if (text_of(input, "dir"))
         return FAIL_INVALID(err, "%s %s; name a folder of audit files (*.jsonl), or one file",
@@ -221,13 +219,6 @@ void audit_input_note_unknown_names(struct audit_input *input)
     finish_search(&sandbox, input->call->console);
     finish_search(&secret, input->call->console);
     finish_search(&node, input->call->console);
-}
-
-void audit_input_pause(struct audit_input *input)
-{
-    struct pollfd output = {.fd = STDOUT_FILENO}; /* errors and hang-ups need no asking for */
-    if (poll(&output, 1, FOLLOW_PAUSE_MS) > 0)
-        input->output_closed = true;
 }
 
 bool audit_input_flush(struct audit_input *input, struct error *err)

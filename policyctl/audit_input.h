@@ -39,9 +39,7 @@
 /* clang-format on */
 
 struct audit_input {
-    /* A command may change these two between preparing and opening. */
-    struct audit_filter filter;
-    bool follow; /* as for the reader */
+    struct audit_filter filter; /* a command may change it between preparing and opening */
 
     char *path;       /* what is read */
     uint64_t damaged; /* lines and files that were passed over */
@@ -60,8 +58,7 @@ MUST_CHECK bool audit_input_prepare(struct audit_input *input, struct invocation
 /* A home with no audit files reads as empty, with a note. A named folder with none is an error. */
 MUST_CHECK bool audit_input_open(struct audit_input *input, struct error *err);
 
-/* Valid until the next call, and NULL at the end. A follower gets NULL whenever there is nothing
- * new: flush, call audit_input_pause, and ask again. */
+/* Valid until the next call, and NULL at the end. */
 const struct audit_entry *audit_input_next(struct audit_input *input);
 
 /* Another reader of the same records, which reports no damage. NULL if they came by a pipe. */
@@ -70,9 +67,6 @@ struct audit_reader *audit_input_reread(const struct audit_input *input,
 
 /* For when nothing matched: notes each name in the filter that no record has, and the nearest. */
 void audit_input_note_unknown_names(struct audit_input *input);
-
-/* Waits a moment, and sets `output_closed` if that happens meanwhile. */
-void audit_input_pause(struct audit_input *input);
 
 /* console_flush, for a command that writes as it reads. A closed pipe is no error: it sets
  * `output_closed`, and the command should stop. */

@@ -82,18 +82,10 @@ struct command_group {
 /* Every group, in the order of the help. Ends with a zeroed one. */
 extern const struct command_group command_groups[];
 
-extern const struct command run_commands[], policy_commands[], check_commands[], sandbox_commands[],
-    secret_commands[], ca_commands[], system_commands[];
-
-extern const struct command policy_file_commands[];
-extern const struct command approval_commands[];
-extern const struct command audit_chain_commands[];
-extern const struct command firewall_commands[];
-extern const struct command kit_commands[];
-extern const struct command audit_query_commands[];
-extern const struct command audit_report_commands[];
-extern const struct command org_commands[];
-extern const struct command completion_commands[];
+extern const struct command run_commands[], policy_commands[], policy_file_commands[],
+    check_commands[], audit_query_commands[], audit_report_commands[], audit_chain_commands[],
+    approval_commands[], sandbox_commands[], kit_commands[], secret_commands[], ca_commands[],
+    org_commands[], firewall_commands[], system_commands[], completion_commands[];
 
 /* The flags that every command takes. */
 extern const struct parameter common_parameters[];

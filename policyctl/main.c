@@ -10,7 +10,6 @@
 #include "common/parent.h"
 #include "policyctl/program.h"
 #include "policyctl/run/inheritance.h"
-#include "proxyd/control/control.h"
 
 /* With no daemon any command may hold the keys. The hard limit stays, for the command of `run`. */
 static bool forbid_core_files(void)
