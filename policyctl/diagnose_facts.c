@@ -17,15 +17,8 @@
 
 static json_t *ask_daemon(const char *home, const char *operation, struct error *err)
 {
-    int fd = home_connect(home, DAEMON_PATIENCE, err);
-    if (fd < 0)
-        return NULL;
     json_auto_t *request = xcheck(json_object());
-    json_t *answer = NULL;
-    enum remote_outcome outcome =
-        remote_call_within(fd, DAEMON_PATIENCE, operation, request, &answer, err);
-    close(fd);
-    return outcome == REMOTE_ANSWERED ? answer : NULL;
+    return remote_ask(home, DAEMON_PATIENCE, operation, request, err);
 }
 
 /* KEY=VALUE, less the mark that stands for a parent's login, which would not parse. */

@@ -10,7 +10,6 @@
 #include "proxyd/http/h1_head.h"
 
 #define READ_SIZE (64 * KIB)
-#define REPLY_PATIENCE (2 * HOME_PATIENCE)
 
 static const struct http_limits reply_limits = {.head_bytes = 16 * KIB, .head_fields = 32};
 
@@ -165,18 +164,24 @@ static enum remote_outcome exchange(int fd, const char *operation, const json_t 
 enum remote_outcome remote_call(int fd, const char *operation, const json_t *request,
                                 json_t **answer, struct error *err)
 {
-    return exchange(fd, operation, request, NULL, REPLY_PATIENCE, answer, err);
+    return exchange(fd, operation, request, NULL, REMOTE_PATIENCE, answer, err);
 }
 
 enum remote_outcome remote_call_passing(int fd, const char *operation, const json_t *request,
                                         const struct descriptors *passed, json_t **answer,
                                         struct error *err)
 {
-    return exchange(fd, operation, request, passed, REPLY_PATIENCE, answer, err);
+    return exchange(fd, operation, request, passed, REMOTE_PATIENCE, answer, err);
 }
 
-enum remote_outcome remote_call_within(int fd, int64_t patience, const char *operation,
-                                       const json_t *request, json_t **answer, struct error *err)
+json_t *remote_ask(const char *home, int64_t patience, const char *operation, const json_t *request,
+                   struct error *err)
 {
-    return exchange(fd, operation, request, NULL, patience, answer, err);
+    int fd = home_connect(home, patience, err);
+    if (fd < 0)
+        return NULL;
+    json_t *answer = NULL;
+    enum remote_outcome outcome = exchange(fd, operation, request, NULL, patience, &answer, err);
+    close(fd);
+    return outcome == REMOTE_ANSWERED ? answer : NULL;
 }

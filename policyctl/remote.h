@@ -2,7 +2,10 @@
 #pragma once
 
 #include "common/descriptors.h"
+#include "common/home.h"
 #include "common/json.h"
+
+#define REMOTE_PATIENCE (2 * HOME_PATIENCE)
 
 enum remote_outcome {
     REMOTE_ANSWERED,
@@ -21,7 +24,7 @@ MUST_CHECK enum remote_outcome remote_call_passing(int fd, const char *operation
                                                    const struct descriptors *passed,
                                                    json_t **answer, struct error *err);
 
-/* The same, but it gives up after a silence of `patience`, which is whole seconds. */
-MUST_CHECK enum remote_outcome remote_call_within(int fd, int64_t patience, const char *operation,
-                                                  const json_t *request, json_t **answer,
-                                                  struct error *err);
+/* One call on a connection of its own, which never opens the home: ERROR_NOT_FOUND if no daemon
+ * runs. It gives up after a silence of `patience`, which is whole seconds. */
+MUST_CHECK json_t *remote_ask(const char *home, int64_t patience, const char *operation,
+                              const json_t *request, struct error *err);

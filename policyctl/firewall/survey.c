@@ -7,18 +7,6 @@
 #include "common/settings.h"
 #include "policyctl/remote.h"
 
-static json_t *ask(const char *home, const char *operation, const json_t *request,
-                   struct error *err)
-{
-    json_t *answer = NULL;
-    int fd = home_connect(home, HOME_PATIENCE, err);
-    if (fd < 0)
-        return NULL;
-    enum remote_outcome outcome = remote_call(fd, operation, request, &answer, err);
-    close(fd);
-    return outcome == REMOTE_ANSWERED ? answer : NULL;
-}
-
 static bool holds(const struct endpoint_list *list, const struct endpoint *endpoint)
 {
     for (size_t i = 0; i < list->count; i++) {
@@ -47,10 +35,8 @@ static bool collect(struct survey *survey, struct endpoint_list *list, json_t *a
 
 static json_t *ask_setting(const char *home, const char *key, struct error *err)
 {
-    json_t *request = xcheck(json_pack("{ss}", "key", key));
-    json_t *answer = ask(home, "settings.get", request, err);
-    json_decref(request);
-    return answer;
+    json_auto_t *request = xcheck(json_pack("{ss}", "key", key));
+    return remote_ask(home, REMOTE_PATIENCE, "settings.get", request, err);
 }
 
 static bool ask_daemon(const char *home, struct survey *survey, struct error *err)
@@ -60,7 +46,8 @@ static bool ask_daemon(const char *home, struct survey *survey, struct error *er
         collect(survey, &survey->transparent, ask_setting(home, "listen.transparent", err), "value",
                 err) &&
         collect(survey, &survey->dns, ask_setting(home, "listen.dns", err), "value", err) &&
-        collect(survey, &survey->proxies, ask(home, "status", nothing, err), "listeners", err);
+        collect(survey, &survey->proxies, remote_ask(home, REMOTE_PATIENCE, "status", nothing, err),
+                "listeners", err);
     json_decref(nothing);
     return done;
 }
