@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "common/alloc.h"
 #include "common/clock.h"
 
 const char *answer_text(const json_t *object, const char *key)
@@ -60,6 +61,16 @@ void answer_add_cell(struct grid *grid, const json_t *object, const char *key)
     AUTO_BUF struct buf text = {0};
     answer_append(&text, json_object_get(object, key));
     grid_add(grid, STYLE_PLAIN, buf_len(&text) ? buf_string(&text) : "-");
+}
+
+void answer_add_rows(struct grid *grid, const json_t *objects, const char *keys)
+{
+    for (size_t i = 0; i < json_array_size(objects); i++) {
+        for (struct slice rest = slice_of(keys), key; slice_next(&rest, ',', &key);) {
+            AUTO_FREE char *name = xslicedup(key);
+            answer_add_cell(grid, json_array_get(objects, i), name);
+        }
+    }
 }
 
 void answer_add_field(struct grid *grid, const char *label, const json_t *object, const char *key)

@@ -17,6 +17,9 @@ void answer_append(struct buf *out, const json_t *value);
 /* A cell with that value, or "-" if it is empty. */
 void answer_add_cell(struct grid *grid, const json_t *object, const char *key);
 
+/* A row of such cells for each object. `keys` are separated by commas, as the titles are. */
+void answer_add_rows(struct grid *grid, const json_t *objects, const char *keys);
+
 /* A labelled row with that value, unless it is empty. */
 void answer_add_field(struct grid *grid, const char *label, const json_t *object, const char *key);
 

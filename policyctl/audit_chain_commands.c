@@ -168,9 +168,7 @@ static void render_verify(const struct invocation *call, const json_t *answer)
 
 static void render_key(const struct invocation *call, const json_t *answer)
 {
-    struct slice rest = slice_trim(slice_of(answer_text(answer, "pem"))), line;
-    while (slice_next(&rest, '\n', &line))
-        console_line(call->console, STYLE_PLAIN, "%.*s", SLICE_ARG(line));
+    console_lines(call->console, answer_text(answer, "pem"));
 }
 
 static char *describe_loss(const json_t *answer)

@@ -1,4 +1,5 @@
 /* Records for other programs: JSON lines and CSV. */
+#include "audit/line.h"
 #include "common/clock.h"
 #include "common/quote.h"
 #include "common/text.h"
@@ -10,18 +11,6 @@ static size_t printable_length(struct slice text)
     while (length < text.len && (uint8_t)(text.ptr[length] - ' ') <= '~' - ' ')
         length++;
     return length;
-}
-
-static void append_json_escape(struct buf *out, struct slice character)
-{
-    uint32_t point = (uint8_t)character.ptr[0] & (0xffU >> character.len);
-    for (size_t i = 1; i < character.len; i++)
-        point = point << 6 | ((uint8_t)character.ptr[i] & 0x3f);
-    if (point >= 0x10000)
-        buf_printf(out, "\\u%04x\\u%04x", 0xd800 + ((point - 0x10000) >> 10),
-                   0xdc00 + (point & 0x3ff));
-    else
-        buf_printf(out, "\\u%04x", point);
 }
 
 /* Postern writes printable ASCII, and a line that another tool has rewritten is brought back to it.
@@ -37,7 +26,7 @@ void query_json_row(struct console *console, const struct audit_entry *entry)
             rest = slice_trim(rest);
         } else {
             length = text_utf8_length(rest);
-            append_json_escape(&console->out, slice_head(rest, length));
+            line_escape(&console->out, slice_head(rest, length));
         }
         rest = slice_skip(rest, length);
     }

@@ -24,9 +24,7 @@ static void render_export(const struct invocation *call, const json_t *answer)
         out->failed |= !base64_decode(out, slice_of(answer_text(answer, "jks")));
         return;
     }
-    struct slice rest = slice_trim(slice_of(answer_text(answer, "pem"))), line;
-    while (slice_next(&rest, '\n', &line))
-        console_line(call->console, STYLE_PLAIN, "%.*s", SLICE_ARG(line));
+    console_lines(call->console, answer_text(answer, "pem"));
 }
 
 static void render_authority(const struct invocation *call, const json_t *answer)

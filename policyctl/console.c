@@ -97,6 +97,13 @@ void console_line(struct console *console, enum style style, const char *format,
     buf_append_byte(&console->out, '\n');
 }
 
+void console_lines(struct console *console, const char *text)
+{
+    struct slice rest = slice_trim(slice_of(text)), line;
+    while (slice_next(&rest, '\n', &line))
+        console_line(console, STYLE_PLAIN, "%.*s", SLICE_ARG(line));
+}
+
 void console_blank_line(struct console *console)
 {
     buf_append_byte(&console->out, '\n');
@@ -151,6 +158,16 @@ void console_clear_progress(bool *shown)
     *shown = false;
 }
 
+bool console_ask(struct console *console, const char *question)
+{
+    buf_printf(&console->notes, "%s [y/N] ", question);
+    console_flush_notes(console);
+    char typed[TERMINAL_LINE_SIZE];
+    ssize_t length = read(STDIN_FILENO, typed, sizeof typed);
+    struct slice reply = slice_trim((struct slice){typed, length > 0 ? (size_t)length : 0});
+    return slice_equal_fold(reply, SLICE("y")) || slice_equal_fold(reply, SLICE("yes"));
+}
+
 bool console_confirm(struct console *console, const char *loss, struct error *err)
 {
     if (!console->interactive)
@@ -160,12 +177,8 @@ bool console_confirm(struct console *console, const char *loss, struct error *er
                             loss);
     buf_append_string(&console->notes, "This removes ");
     quote_for_terminal(&console->notes, slice_of(loss));
-    buf_append_string(&console->notes, ". Go ahead? [y/N] ");
-    console_flush_notes(console);
-    char typed[TERMINAL_LINE_SIZE];
-    ssize_t length = read(STDIN_FILENO, typed, sizeof typed);
-    struct slice reply = slice_trim((struct slice){typed, length > 0 ? (size_t)length : 0});
-    return slice_equal_fold(reply, SLICE("y")) || slice_equal_fold(reply, SLICE("yes")) ||
+    buf_append_string(&console->notes, ". ");
+    return console_ask(console, "Go ahead?") ||
            FAIL_INVALID(err, "not confirmed, so nothing was changed");
 }
 

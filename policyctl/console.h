@@ -40,6 +40,9 @@ void console_line(struct console *console, enum style style, const char *format,
     PRINTF_LIKE(3);
 void console_blank_line(struct console *console);
 
+/* Text that keeps its own line breaks, such as PEM. */
+void console_lines(struct console *console, const char *text);
+
 /* One line of JSON. At a terminal it is all ASCII, and indented over several if it `may_indent`. */
 void console_json(struct console *console, const json_t *value, bool may_indent);
 
@@ -54,6 +57,9 @@ void console_hint(struct console *console, const char *purpose, const char *argu
  * bool that says whether that line is there to be cleared. */
 void console_show_progress(void *shown, const char *text);
 void console_clear_progress(bool *shown);
+
+/* Whether the answer is yes. Only for an interactive console. */
+MUST_CHECK bool console_ask(struct console *console, const char *question);
 
 /* Asks at the terminal, and fails unless the answer is yes. Where there is no terminal it fails
  * and names --force. `loss` completes "This removes". */

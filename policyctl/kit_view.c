@@ -1,7 +1,5 @@
 #include "policyctl/kit_view.h"
 
-#include <unistd.h>
-
 #include "policyctl/answer.h"
 #include "policyctl/client.h"
 #include "proxyd/control/call.h"
@@ -77,17 +75,6 @@ void kit_view(struct console *console, const json_t *kit)
     grid_finish(&grid, console);
 }
 
-static bool ask(struct console *console, struct error *err)
-{
-    char typed[4096];
-    buf_append_string(&console->notes, "Approve? [y/N] ");
-    console_flush_notes(console);
-    ssize_t length = read(STDIN_FILENO, typed, sizeof typed);
-    struct slice reply = slice_trim((struct slice){typed, length > 0 ? (size_t)length : 0});
-    return slice_equal_fold(reply, SLICE("y")) || slice_equal_fold(reply, SLICE("yes")) ||
-           FAIL(err, ERROR_CONFLICT, "not approved, so nothing was changed");
-}
-
 bool kit_view_confirm(struct invocation *call, const char *name, const json_t *kit,
                       const json_t *widenings, struct error *err)
 {
@@ -103,7 +90,8 @@ bool kit_view_confirm(struct invocation *call, const char *name, const json_t *k
     buf_append(aside ? &console->notes : &console->out, buf_slice(&page.out));
     console_free(&page);
     if (console->interactive)
-        return ask(console, err);
+        return console_ask(console, "Approve?") ||
+               FAIL(err, ERROR_CONFLICT, "not approved, so nothing was changed");
     return FAIL(err, ERROR_CONFLICT,
                 "kit '%s' needs approval, and there is no terminal to give it on; nothing was "
                 "changed; add --approve to grant what is shown",

@@ -110,11 +110,7 @@ static void render_profiles(const struct invocation *call, const json_t *answer)
         return;
     }
     struct grid grid = grid_with_titles("PROFILE,POLICIES,SANDBOXES");
-    for (size_t i = 0; i < json_array_size(profiles); i++) {
-        answer_add_cell(&grid, json_array_get(profiles, i), "name");
-        answer_add_cell(&grid, json_array_get(profiles, i), "policies");
-        answer_add_cell(&grid, json_array_get(profiles, i), "sandboxes");
-    }
+    answer_add_rows(&grid, profiles, "name,policies,sandboxes");
     grid_finish(&grid, call->console);
 }
 

@@ -48,15 +48,10 @@ static void render_set(const struct invocation *call, const json_t *answer)
 
 static void render_list(const struct invocation *call, const json_t *answer)
 {
-    static const char *const keys[] = {"name", "listen",  "sources", "has_token", "phase",
-                                       "mode", "profile", "kits",    "labels"};
-    const json_t *sandboxes = json_object_get(answer, "sandboxes");
     struct grid grid = grid_with_titles("NAME,LISTEN,SOURCES,TOKEN,PHASE,MODE,PROFILE,KITS,LABELS");
     grid.wrap = true;
-    for (size_t row = 0; row < json_array_size(sandboxes); row++) {
-        for (size_t column = 0; column < COUNT_OF(keys); column++)
-            answer_add_cell(&grid, json_array_get(sandboxes, row), keys[column]);
-    }
+    answer_add_rows(&grid, json_object_get(answer, "sandboxes"),
+                    "name,listen,sources,has_token,phase,mode,profile,kits,labels");
     grid_finish(&grid, call->console);
 }
 

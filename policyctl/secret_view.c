@@ -98,28 +98,23 @@ void secret_render_import(const struct invocation *call, const json_t *answer)
 }
 
 static void render_table(struct console *console, const json_t *rows, struct grid grid,
-                         const char *const *keys)
+                         const char *keys)
 {
     grid.wrap = true;
-    for (size_t row = 0; row < json_array_size(rows); row++) {
-        for (const char *const *key = keys; *key; key++)
-            answer_add_cell(&grid, json_array_get(rows, row), *key);
-    }
+    answer_add_rows(&grid, rows, keys);
     grid_finish(&grid, console);
 }
 
 void secret_render_list(const struct invocation *call, const json_t *answer)
 {
-    static const char *const keys[] = {"name",  "type",  "source", "mode", "placeholder",
-                                       "scope", "hosts", "header", NULL};
-    static const char *const binding_keys[] = {"name", "type", "hosts", NULL};
     const json_t *secrets = json_object_get(answer, "secrets");
     const json_t *bindings = json_object_get(answer, "bindings");
     long long global = answer_number(answer, "global_secrets");
     if (json_array_size(secrets)) {
         struct grid grid = grid_with_titles("NAME,TYPE,SOURCE,MODE,PLACEHOLDER,SCOPE,HOSTS,HEADER");
         grid.kept = GRID_COLUMN(0);
-        render_table(call->console, secrets, grid, keys);
+        render_table(call->console, secrets, grid,
+                     "name,type,source,mode,placeholder,scope,hosts,header");
     } else if (global) {
         console_line(call->console, STYLE_PLAIN, "No secrets of its own");
     } else {
@@ -134,7 +129,7 @@ void secret_render_list(const struct invocation *call, const json_t *answer)
     if (json_array_size(bindings)) {
         console_blank_line(call->console);
         render_table(call->console, bindings, grid_with_titles("SERVICE,TYPE,ALSO BOUND TO"),
-                     binding_keys);
+                     "name,type,hosts");
     }
 }
 

@@ -55,15 +55,6 @@ static void warn(struct console *console, const struct firewall_plan *plan,
                               "listeners were taken from config.yaml.");
 }
 
-static bool plan_has(const struct firewall_plan *plan, const char *pattern)
-{
-    for (size_t i = 0; i < plan->interface_count; i++) {
-        if (strcmp(plan->interfaces[i], pattern) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Only `down` frees a guest: guarding one more interface must not let the others go. The plan
  * borrows from `before`. */
 static bool keep_guarded(struct firewall_plan *plan, struct firewall_state *before,
@@ -72,8 +63,7 @@ static bool keep_guarded(struct firewall_plan *plan, struct firewall_state *befo
     if (!firewall_read(before, err))
         return false;
     for (size_t i = 0; i < before->interface_count; i++) {
-        if (!plan_has(plan, before->interfaces[i]) &&
-            !plan_add_interface(plan, before->interfaces[i], err))
+        if (!plan_add_interface(plan, before->interfaces[i], err))
             return false;
     }
     return true;
@@ -108,7 +98,6 @@ static json_t *answer_down(struct invocation *call, struct error *err)
 
 static void render_status(const struct invocation *call, const json_t *answer)
 {
-    static const char *const columns[] = {"interface", "traffic", "family", "port"};
     if (!answer_is(answer, "up")) {
         console_line(call->console, STYLE_PLAIN, "The firewall is down.");
         return;
@@ -116,12 +105,8 @@ static void render_status(const struct invocation *call, const json_t *answer)
     console_line(call->console, STYLE_PLAIN,
                  "The firewall is up. Packets dropped: %lld with a forged source, %lld other.",
                  answer_number(answer, "forged"), answer_number(answer, "dropped"));
-    const json_t *redirects = json_object_get(answer, "redirects");
     struct grid grid = grid_with_titles("INTERFACE,TRAFFIC,FAMILY,TO PORT");
-    for (size_t i = 0; i < json_array_size(redirects); i++) {
-        for (size_t j = 0; j < COUNT_OF(columns); j++)
-            answer_add_cell(&grid, json_array_get(redirects, i), columns[j]);
-    }
+    answer_add_rows(&grid, json_object_get(answer, "redirects"), "interface,traffic,family,port");
     grid_finish(&grid, call->console);
 }
 
