@@ -22,6 +22,10 @@ void crew_pause(struct crew *crew);
 void crew_resume(struct crew *crew);
 void crew_yield(struct crew *crew);
 
+/* Serves the connections that wait in those of `offered`'s listeners that no other deployment has,
+ * which closing them would reset. */
+void crew_empty_unused(struct crew *crew, const struct deployment *offered);
+
 struct names *crew_names(const struct crew *crew);
 struct login_keeper *crew_login_keeper(const struct crew *crew);
 

@@ -156,3 +156,16 @@ void crew_resume(struct crew *crew)
         call_acceptors(crew, acceptor_start);
     pthread_mutex_unlock(&crew->lock);
 }
+
+void crew_empty_unused(struct crew *crew, const struct deployment *offered)
+{
+    pthread_mutex_lock(&crew->lock);
+    for (size_t i = 0; i < offered->listener_count; i++) {
+        struct listener *listener = offered->listeners[i];
+        if (listener->deployments > 1 || listener->gate.kind == LISTEN_METRICS)
+            continue;
+        start_listener(crew, listener);
+        worker_call(listener->worker, acceptor_stop, listener);
+    }
+    pthread_mutex_unlock(&crew->lock);
+}

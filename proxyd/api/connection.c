@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/alloc.h"
+#include "common/clock.h"
 #include "common/progress.h"
 #include "proxyd/api/arguments.h"
 #include "proxyd/api/routes.h"
@@ -13,6 +14,7 @@
 
 #define BODY_LIMIT (176 * MIB) /* the largest policy file, in base64 */
 #define READ_SIZE (64 * KIB)
+#define LAST_CHANCE SECOND /* for a reply that is under way when the API stops */
 
 enum {
     STALL_MS = 30000, /* within a message; between messages a client may rest for ever */
@@ -47,14 +49,25 @@ static bool receive(struct api_connection *connection)
     return count > 0 || (count < 0 && errno == EAGAIN);
 }
 
+/* `*until` is 0 until the client has stalled or the API is stopping. */
+static bool await_room(const struct api_connection *connection, int64_t *until)
+{
+    if (!*until && api_wait(connection->services, connection->fd, POLLOUT, STALL_MS))
+        return true;
+    if (!*until)
+        *until = clock_monotonic() + LAST_CHANCE;
+    int left_ms = (int)((*until - clock_monotonic()) / MILLISECOND);
+    return left_ms > 0 && poll(&(struct pollfd){connection->fd, POLLOUT}, 1, left_ms) > 0;
+}
+
 bool api_send(const struct api_connection *connection, struct slice bytes)
 {
+    int64_t until = 0;
     while (bytes.len) {
         ssize_t count = send(connection->fd, bytes.ptr, bytes.len, MSG_NOSIGNAL);
         if (count >= 0)
             bytes = slice_skip(bytes, (size_t)count);
-        else if (errno != EAGAIN ||
-                 !api_wait(connection->services, connection->fd, POLLOUT, STALL_MS))
+        else if (errno != EAGAIN || !await_room(connection, &until))
             return false;
     }
     return true;

@@ -10,6 +10,7 @@
 struct heir {
     int channel;
     struct offer offer;
+    struct deployment *rehearsal; /* the offered sockets that it will use, and those it has bound */
 };
 
 /* The answer comes on the channel, whose other end goes with the request. */
@@ -32,17 +33,6 @@ static bool ask(struct heir *heir, int connection, struct error *err)
     return sent && wire_prepare(heir->channel, err);
 }
 
-/* Binds what the offer lacks, and leaves in it only the sockets that this daemon will use. */
-static bool rehearse(struct offer *offer, const struct control_options *options, struct error *err)
-{
-    struct deployment *rehearsal = deployment_rehearse(options, offer->sockets, err);
-    if (!rehearsal)
-        return false;
-    deployment_free(offer->sockets);
-    offer->sockets = rehearsal;
-    return true;
-}
-
 struct heir *heir_apply(const char *home, const struct control_options *options, struct error *err)
 {
     int connection = home_connect(home, HOME_PATIENCE, err);
@@ -52,7 +42,7 @@ struct heir *heir_apply(const char *home, const struct control_options *options,
     heir->channel = heir->offer.control_socket = -1;
     bool offered = ask(heir, connection, err) && offer_receive(&heir->offer, heir->channel, err);
     close(connection);
-    if (offered && rehearse(&heir->offer, options, err))
+    if (offered && (heir->rehearsal = deployment_rehearse(options, heir->offer.sockets, err)))
         return heir;
     err->code = ERROR_CONFLICT;
     heir_free(heir);
@@ -72,7 +62,7 @@ struct control *heir_open_home(struct heir *heir, const struct control_options *
 
 const struct deployment *heir_sockets(const struct heir *heir)
 {
-    return heir->offer.sockets;
+    return heir->rehearsal;
 }
 
 int heir_take_control_socket(struct heir *heir)
@@ -82,11 +72,17 @@ int heir_take_control_socket(struct heir *heir)
     return fd;
 }
 
+/* The crew shares these listeners, so no change may run while they are let go. */
+static void release_sockets(struct heir *heir, struct crew *crew)
+{
+    deployment_free(heir->rehearsal);
+    crew_empty_unused(crew, heir->offer.sockets);
+    deployment_free(heir->offer.sockets);
+    heir->rehearsal = heir->offer.sockets = NULL;
+}
+
 static bool succeed(struct heir *heir, const struct estate *estate, struct error *err)
 {
-    /* The crew shares these listeners, so no change may run while they are let go. */
-    deployment_free(heir->offer.sockets);
-    heir->offer.sockets = NULL;
     if (!offer_accept(&heir->offer, estate, err) ||
         !wire_send(heir->channel, "started", NULL, NULL, err) ||
         !estate_receive_names(estate, heir->channel, err) ||
@@ -98,6 +94,7 @@ static bool succeed(struct heir *heir, const struct estate *estate, struct error
     predecessors_add(estate->predecessors, heir->channel, heir->offer.introduction);
     heir->channel = -1;
     predecessors_update(estate->predecessors);
+    release_sockets(heir, estate->crew); /* last, when the old daemon has closed its copies */
     return true;
 }
 
@@ -128,6 +125,7 @@ void heir_free(struct heir *heir)
 {
     if (!heir)
         return;
+    deployment_free(heir->rehearsal);
     offer_free(&heir->offer);
     if (heir->channel >= 0)
         close(heir->channel);

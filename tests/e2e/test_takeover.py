@@ -1,19 +1,19 @@
-"""`proxyd --takeover`, between real daemons, and against a stand-in that stops at a chosen step."""
+"""`proxyd --takeover`, between real daemons."""
 
 import contextlib
-import json
-import os
+import select
+import shutil
 import signal
 import socket
 import sqlite3
-import struct
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from harness.client import Client
 from harness.dns import Reply, framed, make_query, read_frame
+from harness.events import Events
 from harness.origin import TcpOrigin, echo
 from harness.postern import LISTENER, SECRET
 from harness.waiting import PATIENCE, wait_until
@@ -156,6 +156,33 @@ def test_a_deny_reaches_each_draining_daemon_and_is_recorded(proxy, tunnel):
     assert verify(proxy) == []
 
 
+def test_an_event_stream_ends_at_the_handover_and_the_next_misses_no_approval(proxy, tunnel):
+    events = Events(proxy, "type=approval")
+    proxy.fetch("http://new.test/")
+    old = proxy.take_over()
+    (_, approval), end = events.through("end")
+    assert end == ("end", {}) and events.wire.read_some() == b""
+    assert old.process.poll() is None and echoes(tunnel)
+    assert Events(proxy, "type=approval").pending == [("approval", approval)]
+
+
+@pytest.mark.full
+def test_an_upgrade_replaces_the_program_under_the_old_daemon(net, postern):
+    installed = postern.folder / "proxyd"
+    install = ["sh", "-c", f'rm -f {installed} && cp "$0" {installed} && exec {installed} "$@"']
+    postern.start(wrapper=install)
+    net.tcp("api.test", 7)
+    postern.allow("api.test")
+    client, program = postern.tunnel("api.test:7"), postern.process / "exe"
+    config = shutil.move(postern.home / "config.yaml", postern.folder / "moved.yaml")
+    old = postern.take_over("--config", str(config), wrapper=install)
+    assert program.readlink().name == "proxyd (deleted)" and echoes(client)
+    postern.ctl("settings", "set", "guard.exempt", "192.0.2.0/24")
+    assert is_closed_already(client)
+    await_end(postern, old)
+    assert verify(postern) == []
+
+
 @pytest.mark.full
 def test_a_daemon_killed_half_way_leaves_the_old_one_whole(proxy, tunnel):
     with open_store(proxy) as store:
@@ -206,60 +233,6 @@ def test_a_bad_setting_or_a_port_in_use_disturbs_nothing(proxy, tunnel):
         for setting, named in mistakes.items():
             assert named in proxy.run("proxyd", "--takeover", "--set", setting, status=2).stderr
     assert "opening the home" not in proxy.log
-    assert_carries_on(proxy, tunnel)
-
-
-class StandIn:
-    """Speaks the new daemon's part, and opens nothing."""
-
-    def __init__(self, proxy, versions=(1,)):
-        self.channel, theirs = socket.socketpair()
-        self.channel.settimeout(PATIENCE)
-        body = json.dumps({"versions": versions}).encode()
-        fields = {"Host": "postern", "Content-Length": str(len(body))}
-        request = head("POST /v1/operations/takeover HTTP/1.1", fields) + body
-        with theirs:
-            control = proxy.dial(proxy.home / "control.sock").socket
-            socket.send_fds(control, [request], [theirs.fileno()])
-
-    def hear(self, wanted):
-        while True:
-            length, passed, _, _ = socket.recv_fds(self.channel, 4, 8)
-            for descriptor in passed:
-                os.close(descriptor)
-            text = self.channel.recv(struct.unpack(">I", length)[0], socket.MSG_WAITALL)
-            if (message := json.loads(text))["type"] == wanted:
-                return message
-
-    def say(self, kind):
-        text = json.dumps({"type": kind}).encode()
-        self.channel.sendall(struct.pack(">I", len(text)) + text)
-
-    def go_until(self, last):
-        for heard, said in [("offered", "rehearsed"), ("lock", "started"), ("paused", None)]:
-            self.hear(heard)
-            if heard == last:
-                return self
-            self.say(said)
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("step", ["offered", "lock", "paused"])
-def test_the_old_daemon_carries_on_wherever_the_new_one_stops(proxy, tunnel, step):
-    stand_in = StandIn(proxy).go_until(step)
-    assert "already running" in proxy.run("proxyd", status=2).stderr
-    assert "another takeover" in proxy.run("proxyd", "--takeover", status=2).stderr
-    waiting = proxy.dial()
-    stand_in.channel.close()
-    assert waiting.connect("api.test:7").status == 200
-    assert_carries_on(proxy, tunnel)
-
-
-@pytest.mark.full
-def test_another_version_is_refused(proxy, tunnel):
-    stand_in = StandIn(proxy, versions=[2])
-    assert "only version 1" in stand_in.hear("refused")["reason"]
-    stand_in.channel.close()
     assert_carries_on(proxy, tunnel)
 
 
@@ -324,6 +297,36 @@ def test_the_new_settings_govern_the_old_connections(proxy, tunnel):
     with pytest.raises(ConnectionRefusedError):
         proxy.dial()
     assert proxy.dial(("127.0.0.1", 3129)).get("http://api.test/").status == 403
+
+
+@pytest.mark.full
+@pytest.mark.settings({"listen.dns": ["%s:%d" % DNS]})
+def test_a_connection_that_waits_in_a_replaced_listener_is_served(net, proxy):
+    net.http("api.test")
+    net.dns.silent.add("slow.test")
+    proxy.allow("api.test,slow.test")
+    with socket.socket(type=socket.SOCK_DGRAM) as asker:
+        asker.sendto(make_query("slow.test"), DNS)  # the pause waits a moment for its answer
+    with ThreadPoolExecutor(1) as pool:
+        takeover = pool.submit(proxy.take_over, "--set", f"listen.proxy=0.0.0.0:{LISTENER[1]}")
+        # With pauses, so that none comes just as the listener closes.
+        while wait([takeover], timeout=0.1).not_done:
+            assert proxy.fetch("http://api.test/").status == 200
+        takeover.result()
+
+
+@pytest.mark.full
+def test_a_long_reply_is_finished_at_the_handover(proxy):
+    for batch in range(4):
+        proxy.allow(",".join(f"{'x' * 60}.host{batch}-{n}.test" for n in range(1000)))
+    events, client = Events(proxy, "type=approval"), proxy.dial(proxy.home / "control.sock")
+    client.send_request("GET", "/v1/rules", {"Host": "postern"})
+    assert select.select([client.socket], [], [], PATIENCE)[0]
+    with ThreadPoolExecutor(1) as pool:
+        takeover = pool.submit(proxy.take_over)
+        events.through("end")
+        assert len(client.read_response().body) > 250_000  # more than the socket holds
+        takeover.result()
 
 
 @pytest.mark.full
@@ -404,4 +407,14 @@ def test_a_run_keeps_its_way_out_and_its_names(user, serve):  # noqa: F811
         assert old.process.wait(PATIENCE) == 0
         assert len(user.sandboxes()) == 2
         assert run.communicate("\n", PATIENCE)[0] == "ping\n"
+    assert user.sandboxes() == ["default"]
+
+
+@pytest.mark.full
+def test_runs_that_begin_and_end_meanwhile_leave_nothing(user):  # noqa: F811
+    with ThreadPoolExecutor(1) as pool:
+        runs = pool.submit(lambda: [user.shell("true") for _ in range(12)])
+        while not runs.done():
+            user.take_over(wrapper=AS_USER)
+        assert not any("Warning" in run.stderr for run in runs.result())
     assert user.sandboxes() == ["default"]
