@@ -4,6 +4,7 @@
 #include "audit/verify.h"
 #include "common/file.h"
 #include "common/home.h"
+#include "common/owner.h"
 #include "common/progress.h"
 #include "common/text.h"
 #include "policyctl/answer.h"
@@ -71,7 +72,8 @@ static bool gather_keys(struct key_ring *ring, const json_t *paths, const char *
     if (ring->count)
         return true;
     AUTO_FREE char *path = home_path(home, AUDIT_KEY_FILE);
-    if (add_keys(ring, path, true, err))
+    AUTO_IDENTITY struct own_identity identity = {0};
+    if (owner_become(home, &identity, err) && add_keys(ring, path, true, err))
         return true;
     if (err->code == ERROR_NOT_FOUND)
         error_set(err, ERROR_NOT_FOUND,
@@ -115,6 +117,9 @@ static json_t *answer_verify(struct invocation *call, struct error *err)
     bool needs_home = !folder || !json_array_size(paths);
     AUTO_FREE char *home = needs_home ? home_locate(invocation_text(call, "home"), err) : NULL;
     if ((needs_home && !home) || !check_heads(heads, err) || !gather_keys(&ring, paths, home, err))
+        return NULL;
+    AUTO_IDENTITY struct own_identity identity = {0};
+    if (!folder && !owner_become(home, &identity, err))
         return NULL;
     AUTO_FREE char *own = folder ? NULL : home_path(home, HOME_AUDIT);
     AUTO_FREE char *named_home = folder ? home_of(folder) : NULL;

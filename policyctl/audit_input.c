@@ -94,9 +94,9 @@ static bool locate(struct audit_input *input, struct error *err)
         input->path = xstrdup(strcmp(given, "-") == 0 ? "/dev/stdin" : given);
         return true;
     }
-    AUTO_FREE char *home = home_locate(invocation_text(input->call, "home"), err);
-    input->path = home ? home_path(home, HOME_AUDIT) : NULL;
-    return home != NULL;
+    input->home = home_locate(invocation_text(input->call, "home"), err);
+    input->path = input->home ? home_path(input->home, HOME_AUDIT) : NULL;
+    return input->home != NULL;
 }
 
 bool audit_input_prepare(struct audit_input *input, struct invocation *call, struct error *err)
@@ -126,6 +126,8 @@ bool audit_input_open(struct audit_input *input, struct error *err)
 {
     const struct audit_reader_options options = {input->path, &input->filter, false, report_damage,
                                                  input};
+    if (input->home && !owner_become(input->home, &input->identity, err))
+        return false;
     if (isatty(STDERR_FILENO))
         progress_listen(console_show_progress, &input->progress_shown);
     input->reader = audit_reader_open(&options, err);
@@ -244,9 +246,12 @@ void audit_input_close(struct audit_input *input)
                      input->damaged > DAMAGE_REPORT_LIMIT ? ", of which the first are listed" : "");
     }
     audit_reader_close(input->reader);
+    owner_leave(&input->identity);
+    free(input->home);
     free(input->hosts);
     free(input->path);
     input->reader = NULL;
+    input->home = NULL;
     input->hosts = NULL;
     input->path = NULL;
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "audit/reader.h"
+#include "common/owner.h"
 #include "policyctl/command.h"
 
 /* Rows for PARAMETERS(). A command takes those that suit it. Each has a key in the request, so an
@@ -44,6 +45,8 @@ struct audit_input {
     char *path;       /* what is read */
     uint64_t damaged; /* lines and files that were passed over */
 
+    char *home; /* NULL if a folder was named */
+    struct own_identity identity;
     struct invocation *call;
     struct resource *hosts;
     struct audit_reader *reader;
@@ -55,7 +58,8 @@ struct audit_input {
 MUST_CHECK bool audit_input_prepare(struct audit_input *input, struct invocation *call,
                                     struct error *err);
 
-/* A home with no audit files reads as empty, with a note. A named folder with none is an error. */
+/* A home with no audit files reads as empty, with a note. A named folder with none is an error.
+ * From here until the input is closed, root acts as the home's owner. */
 MUST_CHECK bool audit_input_open(struct audit_input *input, struct error *err);
 
 /* Valid until the next call, and NULL at the end. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/home.h"
+#include "common/owner.h"
 #include "credstore/keyring.h"
 #include "mitm-ca/ca.h"
 #include "policyctl/answer.h"
@@ -117,7 +118,8 @@ static bool check_store(struct facts *facts, struct error *err)
 bool facts_gather(struct facts *facts, const char *given_home, struct error *err)
 {
     facts->home = home_locate(given_home, err);
-    if (!facts->home)
+    AUTO_IDENTITY struct own_identity own = {0};
+    if (!facts->home || !owner_become(facts->home, &own, err))
         return false;
     const char *home = facts->home;
     AUTO_FREE char *config = home_path(home, HOME_CONFIG);

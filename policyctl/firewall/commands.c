@@ -114,7 +114,8 @@ const struct command firewall_commands[] = {
     {
         .words = "firewall up",
         .summary = "Make Postern the only way out for the guests behind some interfaces",
-        .details = "Needs root. Under sudo, name the daemon's home with --home. Interfaces that "
+        .details = "Needs root. Unless the daemon is the service, name its home with --home. "
+                   "Interfaces that "
                    "are already guarded stay so.",
         .example = "firewall up --interface 'tap*'",
         .parameters = PARAMETERS({"interface", "PATTERN", "interfaces",

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/home.h"
+#include "common/owner.h"
 #include "common/settings.h"
 #include "policyctl/remote.h"
 
@@ -77,6 +78,9 @@ bool survey_take(const char *home, struct survey *survey, struct error *err)
 {
     if (access(home, X_OK) != 0)
         return FAIL_ERRNO(err, "name the daemon's home with --home; cannot enter %s", home);
+    AUTO_IDENTITY struct own_identity own = {0};
+    if (!owner_become(home, &own, err))
+        return false;
     survey->running = home_holder(home) == HOME_DAEMON;
     return survey->running ? ask_daemon(home, survey, err) : read_file(home, survey, err);
 }

@@ -162,9 +162,9 @@ static json_t *answer_report(struct invocation *call, struct error *err)
     struct audit_input input = {0};
     bool ok = (!page || check_page_path(page, err)) && audit_input_prepare(&input, call, err) &&
               gather_summary(&input, summary, err);
+    audit_input_close(&input); /* first, so that the page is written as the caller */
     ok = ok && (!page || write_page(call, summary, input.damaged, err));
     json_t *answer = ok ? describe(view_of(call), summary, input.damaged) : NULL;
-    audit_input_close(&input);
     summary_release(summary);
     return answer;
 }

@@ -12,6 +12,7 @@ from harness.privilege import needs_real_root
 from harness.waiting import PATIENCE
 
 USER = 4242
+AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
 
 
 @pytest.fixture(params=["path", "abstract"])
@@ -50,18 +51,84 @@ def test_a_missing_manager_is_a_warning_and_commands_never_learn_of_it(postern, 
     assert origin.values("Authorization") == ["socket-is-unset"]
 
 
-@needs_real_root
-def test_root_works_in_another_users_home_as_that_user(programs, net):
+@pytest.fixture
+def theirs(programs, net):
+    """A home that is USER's, in a folder where only root can write."""
     with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
         postern = Postern(programs, Path(folder), net)
         postern.configure({"upstream.ca_file": None})
-        for path in (folder, postern.home, postern.home / "config.yaml"):
+        for path in (postern.home, postern.home / "config.yaml"):
             os.chown(path, USER, USER)
-        postern.check_batch([{"target": "a.test"}])
-        postern.set_secret("a.test")
-        postern.ctl("settings", "set", "timeouts.idle", "5m")
-        postern.ctl("ca", "export")
-        assert "another user's" in postern.ctl("run", "--", "true", status=2).stderr
-        made = {path.name: path.stat() for path in postern.home.rglob("*")}
-        assert {"postern.db", "secrets.key", "lock", "audit"} <= made.keys()
-        assert {(info.st_uid, info.st_gid) for info in made.values()} == {(USER, USER)}
+        yield postern
+        postern.close()
+
+
+def roots_own(postern, name, text):
+    path = postern.folder / name
+    path.write_text(text)
+    path.chmod(0o640)  # so that keeping root's group would show too
+    return path
+
+
+@needs_real_root
+def test_root_works_in_another_users_home_as_that_user(theirs):
+    theirs.check_batch([{"target": "a.test"}])
+    theirs.set_secret("a.test")
+    theirs.ctl("settings", "set", "timeouts.idle", "5m")
+    theirs.ctl("ca", "export")
+    theirs.run("proxyd", "--check")
+    assert "another user's" in theirs.ctl("run", "--", "true", status=2).stderr
+    assert "another user's" in theirs.run("proxyd", status=2).stderr
+    made = {path.name: path.stat() for path in theirs.home.rglob("*")}
+    assert {"postern.db", "secrets.key", "lock", "audit"} <= made.keys()
+    assert {(info.st_uid, info.st_gid) for info in made.values()} == {(USER, USER)}
+
+
+@needs_real_root
+def test_files_that_root_names_are_opened_as_root(theirs):
+    theirs.start(wrapper=AS_USER)
+    theirs.stop()  # which seals a file
+    theirs.allow("a.test")
+    policy = roots_own(theirs, "policy.yaml", theirs.ctl("export").stdout)
+    theirs.ctl("apply", str(policy))
+    key = roots_own(theirs, "key.pem", theirs.ctl("audit", "key").stdout)
+    theirs.ctl("audit", "verify", "--key", str(key))
+    page = theirs.folder / "report.html"
+    theirs.ctl("audit", "report", "--html", str(page))
+    assert page.stat().st_uid == 0
+
+
+@needs_real_root
+@pytest.mark.parametrize("name, command", [
+    ("config.yaml", "policyctl diagnose --json"),
+    ("config.yaml", "policyctl firewall up --interface tap0"),
+    ("config.yaml", "proxyd --check"),
+    ("audit.key", "policyctl audit verify"),
+    ("audit/linked.jsonl", "policyctl audit query"),
+])
+def test_a_link_leads_root_to_nothing_that_the_owner_cannot_read(theirs, name, command):
+    theirs.allow("a.test")
+    (theirs.home / name).unlink(missing_ok=True)
+    (theirs.home / name).symlink_to(roots_own(theirs, "private", "confidential: 1\n"))
+    result = theirs.run(*command.split(), status=None)
+    said = result.stdout + result.stderr
+    assert "Permission denied" in said and "confidential" not in said
+
+
+@needs_real_root
+def test_diagnose_judges_the_home_by_what_its_owner_can_do(theirs):
+    theirs.configure({"upstream.ca_file": str(roots_own(theirs, "roots.pem", ""))})
+    (theirs.home / "audit").mkdir(mode=0o755)
+    found = {row["name"]: row["found"] for row in theirs.json("diagnose", status=1)["checks"]}
+    assert "Permission denied" in found["settings"] and "Permission denied" in found["audit_disk"]
+
+
+@needs_real_root
+def test_root_calls_the_owners_socket_but_follows_no_link_to_another(theirs):
+    theirs.start(wrapper=AS_USER)
+    assert theirs.json("status")["pid"] == int(theirs.process.name)
+    control, moved = theirs.home / "control.sock", theirs.home / "moved.sock"
+    control.rename(moved)
+    control.symlink_to(moved)
+    assert "non-socket" in theirs.ctl("status", status=2).stderr
