@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/etcd_url.h"
 #include "common/file.h"
 #include "policyctl/answer.h"
 #include "policyctl/command.h"
@@ -62,6 +63,11 @@ static const struct settings *read_destination(const struct invocation *call, st
 {
     static const char *const keys[] = {"org.source", "org.key", "org.ca_file", "org.client_cert",
                                        "org.client_key"};
+    struct etcd_url url;
+    if (!etcd_url_parse(slice_of(answer_text(call->request, "org.source")), &url, err)) {
+        error_prefix(err, "--to");
+        return NULL;
+    }
     char *overrides[COUNT_OF(keys)];
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         overrides[i] = xformat("%s=%s", keys[i], answer_text(call->request, keys[i]));

@@ -16,6 +16,7 @@
 
 enum {
     SIGNATURE_SIZE = 64,
+    MOST_UNVERIFIED_VALUES = 100000, /* ten times what etcd puts in one batch of events */
 };
 
 static const uint8_t *bytes_of(const struct buf *buf)
@@ -83,6 +84,17 @@ bool org_envelope_seal(struct slice document, const char *private_file, struct b
     return !out->failed || FAIL(err, ERROR_INTERNAL, "no memory for the envelope");
 }
 
+json_t *org_parse_unverified(struct slice text, struct error *err)
+{
+    size_t marks = 0;
+    for (size_t i = 0; i < text.len; i++)
+        marks += text.ptr[i] == ',' || text.ptr[i] == '[' || text.ptr[i] == '{';
+    if (marks <= MOST_UNVERIFIED_VALUES)
+        return json_parse(text, err);
+    error_set(err, ERROR_INVALID, "it has over %d values", MOST_UNVERIFIED_VALUES);
+    return NULL;
+}
+
 static bool unpack(struct slice text, struct buf *message, struct buf *signature, struct error *err)
 {
     const char *format = NULL;
@@ -92,7 +104,7 @@ static bool unpack(struct slice text, struct buf *message, struct buf *signature
         text = slice_skip(text, TEXT_BYTE_ORDER_MARK.len);
     if (text_is_utf16(text))
         return FAIL_INVALID(err, "it is UTF-16; save the envelope as UTF-8");
-    json_auto_t *envelope = json_parse(text, err);
+    json_auto_t *envelope = org_parse_unverified(text, err);
     if (!envelope)
         return FAIL_PREFIX(err, "it is cut short, or no envelope from `policyctl org sign`");
     if (!json_object_get(envelope, "signature"))

@@ -21,3 +21,7 @@ MUST_CHECK bool org_envelope_seal(struct slice document, const char *private_fil
  * with NULL a bare document. */
 MUST_CHECK struct org_document *org_envelope_open(struct slice received, const char *name,
                                                   const char *public_file, struct error *err);
+
+/* json_parse for what a source sends, which may be long but has few values. A list of empty objects
+ * would take some eighty times its size in memory, before any signature is checked. */
+MUST_CHECK json_t *org_parse_unverified(struct slice text, struct error *err);

@@ -159,7 +159,7 @@ static bool check_transfer(const struct channel *channel, struct error *err)
 static void explain(const struct channel *channel, struct slice text, struct error *err)
 {
     long status = 0;
-    json_auto_t *answer = json_parse(text, err);
+    json_auto_t *answer = org_parse_unverified(text, err);
     const json_t *inner = json_object_get(answer, "error");
     const json_t *message = json_object_get(json_is_object(inner) ? inner : answer, "message");
     libcurl.easy_getinfo(channel->transfer.curl, CURLINFO_RESPONSE_CODE, &status);
@@ -176,7 +176,7 @@ static void explain(const struct channel *channel, struct slice text, struct err
 static json_t *read_answer(const struct channel *channel, struct slice text, const char *wrapper,
                            struct error *err)
 {
-    json_auto_t *parsed = json_parse(text, err);
+    json_auto_t *parsed = org_parse_unverified(text, err);
     json_t *answer = wrapper ? json_object_get(parsed, wrapper) : parsed;
     if (json_is_object(json_object_get(answer, "header")))
         return json_incref(answer);

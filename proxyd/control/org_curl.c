@@ -86,7 +86,8 @@ static bool set_identity(CURL *curl, const struct settings *settings, struct err
     const char *certificate = settings->org_client_cert;
     const char *key = settings->org_client_key ? settings->org_client_key : certificate;
     if (!certificate)
-        return true;
+        return !key || FAIL(err, ERROR_UNAVAILABLE,
+                            "org.client_key has no certificate; give org.client_cert");
     /* With no password at all, an encrypted key would have OpenSSL ask the terminal. */
     return (CURL_SET(curl, KEYPASSWD, "") || FAIL_CURL_OPTION(err)) &&
            set_pem(curl, CURLOPT_SSLCERT_BLOB, "org.client_cert", certificate, err) &&
@@ -125,5 +126,13 @@ bool org_curl_check(const struct org_curl *transfer, CURLcode result, struct err
     if (result == CURLE_PEER_FAILED_VERIFICATION)
         return FAIL(err, ERROR_UNAVAILABLE,
                     "%s; a private root belongs in org.ca_file or upstream.ca_file", cause);
+    if (result == CURLE_SSL_CERTPROBLEM)
+        return FAIL(err, ERROR_UNAVAILABLE,
+                    "%s; org.client_cert needs its own key, unencrypted, in the same file or in "
+                    "org.client_key",
+                    cause);
+    if (strstr(cause, "alert") && strstr(cause, "certificate"))
+        return FAIL(err, ERROR_UNAVAILABLE,
+                    "%s; the server wants an org.client_cert that it trusts", cause);
     return result == CURLE_OK || FAIL(err, ERROR_UNAVAILABLE, "%s", cause);
 }

@@ -23,7 +23,9 @@ static bool check_follows(const struct attempt *attempt, struct error *err)
                                                   publication->settings->org_key, err);
     if (!last)
         return publication->force ||
-               FAIL_PREFIX(err, "--force is needed, as the key holds no document to compare with");
+               FAIL_INVALID(
+                   err, "what etcd holds is no valid document under --public-key, so the serials "
+                        "cannot be compared; to replace it, as when changing keys, give --force");
     bool ok =
         org_document_check_follows(attempt->document, last->serial, slice_of(last->digest), err);
     org_document_unref(last);
@@ -62,8 +64,8 @@ static bool deliver(struct attempt *attempt, struct error *err)
 json_t *org_publish(const struct org_publication *publication, struct error *err)
 {
     AUTO_BUF struct buf envelope = {0};
-    if (!publication->settings->org_source || !publication->settings->org_key) {
-        error_set(err, ERROR_INVALID, "--to or --public-key names nothing; give both");
+    if (!publication->settings->org_key) {
+        error_set(err, ERROR_INVALID, "--public-key names nothing; give the nodes' org.key");
         return NULL;
     }
     if (!file_read(publication->file, ORG_ENVELOPE_LIMIT, &envelope, err))

@@ -33,8 +33,9 @@ static void await_news(struct control *control, clockid_t clock, int64_t until)
 }
 
 struct schedule {
-    struct org_state *tried; /* the state at the latest attempt */
-    struct org_feed *feed;   /* of its source, or NULL */
+    struct org_state *tried;         /* the state at the latest attempt */
+    struct org_feed *feed;           /* of its source, or NULL */
+    const struct settings *settings; /* at the first attempt */
     int64_t tried_at;
     int64_t percent;    /* of the usual pause that is taken, so that a fleet falls out of step */
     int64_t due_by;     /* for a retry or for news; else NEVER */
@@ -46,7 +47,22 @@ static void schedule_clear(struct schedule *schedule)
 {
     org_feed_free(schedule->feed);
     org_state_unref(schedule->tried);
+    settings_release(schedule->settings);
     *schedule = (struct schedule){0};
+}
+
+static bool same_path(const char *a, const char *b)
+{
+    return slice_equal(slice_of(a), slice_of(b));
+}
+
+/* A feed's connections outlive a sync, and must not go on confirming under roots that are gone. */
+static bool schedule_suits(const struct schedule *schedule, const struct settings *settings)
+{
+    return org_state_suits(schedule->tried, settings) &&
+           same_path(schedule->settings->org_ca_file, settings->org_ca_file) &&
+           same_path(schedule->settings->org_client_cert, settings->org_client_cert) &&
+           same_path(schedule->settings->org_client_key, settings->org_client_key);
 }
 
 static int64_t next_sync(const struct schedule *schedule, const struct generation *current)
@@ -54,7 +70,7 @@ static int64_t next_sync(const struct schedule *schedule, const struct generatio
     const struct settings *settings = current->settings;
     if (!current->org)
         return schedule->tried ? 0 : NEVER;
-    if (!org_state_suits(schedule->tried, settings))
+    if (!schedule_suits(schedule, settings))
         return 0;
     int64_t pause = settings->org_interval;
     /* A source that is well must not let the document lapse between two polls. */
@@ -80,10 +96,11 @@ static void back_off(struct schedule *schedule)
 static void sync_once(struct control *control, struct schedule *schedule,
                       const struct generation *current)
 {
-    if (!current->org || !org_state_suits(schedule->tried, current->settings)) {
+    if (!current->org || !schedule_suits(schedule, current->settings)) {
         schedule_clear(schedule);
         if (!current->org)
             return;
+        schedule->settings = settings_retain(current->settings);
         schedule->feed = org_feed_new(current->settings, &control->sync_cancelled);
     }
     org_state_unref(schedule->tried);
@@ -101,8 +118,10 @@ static void listen_to_feed(struct schedule *schedule, int64_t due)
 {
     const int64_t turn_ends = clock_monotonic() + FEED_TURN;
     enum org_news news = org_feed_await(schedule->feed, due < turn_ends ? due : turn_ends);
-    if (news == ORG_NEWS_CHANGE)
-        schedule->due_by = 0;
+    /* Each refusal is recorded, so whoever can write the key must not set their pace. */
+    const int64_t soonest = schedule->well_since ? 0 : schedule->tried_at + FIRST_RETRY;
+    if (news == ORG_NEWS_CHANGE && soonest < schedule->due_by)
+        schedule->due_by = soonest;
     else if (news == ORG_NEWS_LOSS)
         back_off(schedule);
 }

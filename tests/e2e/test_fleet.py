@@ -162,6 +162,7 @@ def test_bad_values_and_a_deleted_key_leave_the_last_good_document(fleet, poster
         (json.dumps(wider).encode(), "not signed"),
         (fleet.sign(wider, fleet.keygen("other.key")).read_bytes(), "does not match org.key"),
         (b"", "cut short"),
+        (json.dumps([{}] * 60_000).encode(), "over 100000 values"),
     ]:
         etcd.put(value)
         wait_for_sync(postern, "refused", cause)
@@ -172,6 +173,18 @@ def test_bad_values_and_a_deleted_key_leave_the_last_good_document(fleet, poster
     fleet.publish(document(2))
     wait_for_serial(postern, 2)
     assert "leaving" not in postern.log
+
+
+@full
+def test_a_run_of_bad_values_does_not_flood_the_audit_trail(fleet, postern):
+    etcd = fleet.start_etcd()
+    start_at_serial_1(fleet, postern)
+    started = time.monotonic()
+    for number in range(100):
+        etcd.put(b"%d" % number)
+    fleet.publish(document(2), "--force")
+    wait_for_serial(postern, 2)
+    assert len(syncs(postern, "refused")) <= 2 + time.monotonic() - started
 
 
 @full
@@ -380,6 +393,13 @@ def test_etcds_verifies_the_server_and_shows_a_certificate(fleet, postern, net, 
     envelope = fleet.publish(document(1), *flags)
     assert "org.ca_file" in fleet.send(envelope, *flags[2:], status=2).stderr
     assert "no member" in fleet.send(envelope, *flags[:2], status=2).stderr
+    for mistake, cause in [
+        (["--client-cert", str(tmp_path / "node.crt")], "needs its own key"),
+        (["--client-key", str(tmp_path / "node.key")], "has no certificate"),
+    ]:
+        assert cause in fleet.send(envelope, *flags[:2], *mistake, status=2).stderr
+    plain = fleet.etcd.url().replace("etcds:", "etcd:")
+    assert "has no TLS" in fleet.send(envelope, *flags, to=plain, status=2).stderr
 
     postern.configure({
         "org.ca_file": roots,
@@ -391,6 +411,8 @@ def test_etcds_verifies_the_server_and_shows_a_certificate(fleet, postern, net, 
     wait_for_serial(postern, 2)
     postern.ctl("settings", "set", "upstream.ca_file", roots)
     postern.ctl("settings", "set", "org.ca_file", str(net.ca.certificate_file))
+    wait_for_sync(postern, "failed", "certificate")
+    wait_until(lambda: fleet.etcd.members[0].watchers() == 0, "the watch to end")
     assert "certificate" in postern.ctl("refresh", status=2).stderr
 
 
@@ -400,7 +422,8 @@ def test_etcds_verifies_the_server_and_shows_a_certificate(fleet, postern, net, 
     (reply(b"{}"), "unlike etcd"),
     (reply(b'{"header":{"revision":"-1"}}'), "malformed"),
     (reply(b'{"header":{"revision":"2"},"kvs":[{"mod_revision":"2","value":"!"}]}'), "malformed"),
-], ids=["html", "empty", "revision", "value"])
+    (reply(b'{"header":{"revision":"2"},"pad":[' + b"{}," * 60_000 + b"{}]}"), "unlike etcd"),
+], ids=["html", "empty", "revision", "value", "crowded"])
 def test_a_server_that_is_not_etcd(fleet, postern, net, answer, cause):
     net.http(RELAY, lambda request, peer: answer, PORT)
     postern.configure({"org.source": f"etcd://{RELAY}:{PORT}/k", "org.key": f"{fleet.key}.pub"})
@@ -416,3 +439,8 @@ def test_malformed_sources_are_refused(postern):
         ("etcd://127.0.0.1:1/k", "org.key"),
     ]:
         assert cause in postern.ctl("settings", "set", "org.source", url, status=2).stderr
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:1/k", "etcd://127.0.0.1/k", "a-file"])
+def test_publish_names_its_flag_for_a_malformed_url(fleet, url):
+    assert "policyctl: --to: " in fleet.send("absent.json", to=url, status=2).stderr
