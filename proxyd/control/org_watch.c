@@ -59,7 +59,7 @@ static bool same_path(const char *a, const char *b)
 /* A feed's connections outlive a sync, and must not go on confirming under roots that are gone. */
 static bool schedule_suits(const struct schedule *schedule, const struct settings *settings)
 {
-    return org_state_suits(schedule->tried, settings) &&
+    return schedule->settings && org_state_suits(schedule->tried, settings) &&
            same_path(schedule->settings->org_ca_file, settings->org_ca_file) &&
            same_path(schedule->settings->org_client_cert, settings->org_client_cert) &&
            same_path(schedule->settings->org_client_key, settings->org_client_key);
