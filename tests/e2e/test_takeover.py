@@ -14,10 +14,12 @@ import pytest
 from harness.client import Client
 from harness.dns import Reply, framed, make_query, read_frame
 from harness.events import Events
+from harness.org import allow, deny, document
 from harness.origin import TcpOrigin, echo
 from harness.postern import LISTENER, SECRET
 from harness.waiting import PATIENCE, wait_until
 from harness.wire import head
+from test_fleet import fleet, wait_for_serial  # noqa: F401
 from test_oauth import (  # noqa: F401
     FORM, LOGIN, RENEWAL, ask, call, encode, fields_for, hold_a_refresh, provider)
 from test_run import ADDRESSES, AS_USER, idle, serve, user  # noqa: F401
@@ -269,6 +271,23 @@ def test_a_removed_secret_is_not_sent_by_the_old_daemon(net, proxy):
     client.send(f"Authorization: Bearer {placeholder}\r\n\r\n".encode())
     assert client.read_response().status == 200
     assert SECRET not in origin.requests[0].get("Authorization")
+
+
+@pytest.mark.full
+def test_a_deny_published_in_etcd_reaches_the_old_daemon(net, postern, fleet):  # noqa: F811
+    net.tcp("api.test", 7)
+    fleet.start_etcd()
+    fleet.publish(document(1, allow("api.test")))
+    postern.start()
+    wait_for_serial(postern, 1)
+    client = postern.tunnel("api.test:7")
+    old = postern.take_over()
+    assert echoes(client)
+    fleet.publish(document(2, allow("*.test"), deny("api.test")))
+    assert client.read_until_cut() == b""
+    await_end(postern, old)
+    assert postern.records(decision=DENY)
+    assert verify(postern) == []
 
 
 @pytest.mark.full
