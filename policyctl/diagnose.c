@@ -17,6 +17,7 @@ static const struct check {
     {"home", diagnose_home},
     {"settings", diagnose_settings},
     {"store", diagnose_store},
+    {"organisation", diagnose_organisation, true},
     {"listeners", diagnose_listeners, true, .as_caller = true},
     {"resolver", diagnose_resolver, true},
     {"parent", diagnose_parent, true},

@@ -60,6 +60,9 @@ typedef void diagnose_fn(const struct facts *facts, struct finding *finding);
 diagnose_fn diagnose_daemon, diagnose_home, diagnose_settings, diagnose_store, diagnose_ca,
     diagnose_clock, diagnose_audit_disk, diagnose_audit_writer;
 
+/* In diagnose_org.c. It needs the settings. */
+diagnose_fn diagnose_organisation;
+
 /* In diagnose_network.c. All but the last need the settings. */
 diagnose_fn diagnose_listeners, diagnose_resolver, diagnose_parent, diagnose_firewall,
     diagnose_namespaces;

@@ -13,6 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from harness.org import document
 from harness.waiting import wait_until
 
 
@@ -232,3 +233,21 @@ def test_audit_writer(proxy):
         expect(proxy, "audit_writer", "failed")
     wait_until(lambda: not proxy.json("status")["audit"]["full"], "the recovery")
     expect(proxy, "audit_writer", "warning", "1 record lost")
+
+
+def test_organisation(postern):
+    expect(postern, "organisation", "not_applicable")
+    source = postern.folder / "policy.json"
+    postern.configure({"org.source": str(source)})
+    expect(postern, "organisation", "warning", "no daemon")
+    postern.start()
+    expect(postern, "organisation", "failed", "pending")
+    source.write_text(json.dumps(document(1)))
+    postern.ctl("refresh")
+    expect(postern, "organisation", "ok", "serial 1")
+    source.unlink()
+    postern.ctl("refresh", status=2)
+    expect(postern, "organisation", "warning", "policy.json")
+    postern.ctl("settings", "set", "org.max_age", "1s")
+    wait_until(lambda: "stale" in diagnose(postern)["organisation"]["found"], "the lapse")
+    expect(postern, "organisation", "failed", "everything is denied")
