@@ -160,6 +160,11 @@ static bool take_positional(struct invocation *call, const char *word, struct er
                             "unexpected argument, not shown since it may be the secret; "
                             "see 'policyctl %s --help'",
                             command->words);
+    for (const struct parameter *each = NULL; (each = parameter_next(command, each));) {
+        if (each->flag && strcmp(each->flag, "resource") == 0 && !value_of(call, each))
+            return FAIL_INVALID(err, "unexpected argument '%s'; for a resource write --resource %s",
+                                SHOWN(slice_of(word)), SHOWN(slice_of(word)));
+    }
     return FAIL_INVALID(err, "unexpected argument '%s'; see 'policyctl %s --help'",
                         SHOWN(slice_of(word)), command->words);
 }

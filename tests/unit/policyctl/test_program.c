@@ -57,6 +57,7 @@ static void losing_more_than_was_named_needs_force(void **state)
     expect("reset", STATUS_ERROR, "", "--force");
     expect("rm network --resource A.TEST.", STATUS_ERROR, "", "--force");
     expect("ls", STATUS_OK, "deny", "");
+    expect("rm network b.test", STATUS_ERROR, "", "write --resource b.test");
     expect("rm network --resource b.test", STATUS_OK, "Removed: allow b.test", "");
     expect("rm network --resource a.test -f", STATUS_OK, "Removed: deny a.test", "");
     expect("ls", STATUS_OK, "No rules", "");
