@@ -1,6 +1,9 @@
 #include "policyctl/client.h"
 
+#include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "audit/space.h"
@@ -8,6 +11,7 @@
 #include "common/home.h"
 #include "common/owner.h"
 #include "policyctl/remote.h"
+#include "policyctl/run/layout.h"
 #include "proxyd/control/control.h"
 #include "proxyd/control/op_audit.h"
 
@@ -70,6 +74,14 @@ static bool try_owner(struct attempt *attempt, struct error *err)
     return outcome == REMOTE_UNREAD || (outcome == REMOTE_LOST && attempt->checker);
 }
 
+/* `run` covers the home with a read-only tmpfs, and leaves files of its own under /run. */
+static bool is_hidden_by_run(const char *home)
+{
+    struct statfs info;
+    return statfs(home, &info) == 0 && info.f_type == TMPFS_MAGIC && info.f_flags & ST_RDONLY &&
+           access(INSIDE_FOLDER, F_OK) == 0;
+}
+
 static json_t *persist(struct invocation *call, struct attempt attempt, struct error *err)
 {
     AUTO_FREE char *home = home_locate(invocation_text(call, "home"), err);
@@ -88,6 +100,10 @@ static json_t *persist(struct invocation *call, struct attempt attempt, struct e
         }
         usleep(RETRY_PAUSE);
     }
+    if (!attempt.answer && is_hidden_by_run(home))
+        error_set(err, ERROR_INVALID,
+                  "the home %s is hidden inside 'policyctl run'; run this command outside it",
+                  home);
     free(call->idle_home);
     call->idle_home = attempt.ran_here ? xstrdup(home) : NULL;
     return attempt.answer;

@@ -364,3 +364,8 @@ def test_a_new_sandbox_of_the_same_name_outlives_the_run(user):
         user.ctl("sandbox", "add", name, "--token")
         run.communicate("\n", PATIENCE)
     assert user.sandboxes() == ["default", name]
+
+
+def test_policyctl_inside_says_that_the_home_is_hidden(user):
+    inside = user.run("policyctl", "run", "--", user.command("ls")[-2], "ls", status=2)
+    assert "is hidden inside 'policyctl run'; run this command outside" in inside.stderr
