@@ -79,6 +79,41 @@ static const struct settings *read_destination(const struct invocation *call, st
     return settings;
 }
 
+static const char *flag_for_setting(const struct command *command, struct slice name)
+{
+    for (const struct parameter *each = NULL; (each = parameter_next(command, each));) {
+        if (slice_starts_with(name, SLICE("org.")) && slice_equal(name, slice_of(each->key)))
+            return each->flag;
+    }
+    return NULL;
+}
+
+static void drop_phrase(char *message, const char *phrase)
+{
+    char *at = strstr(message, phrase);
+    if (at)
+        memmove(at, at + strlen(phrase), strlen(at + strlen(phrase)) + 1);
+}
+
+/* The errors are a node's, and name its settings. Only whole words change, so paths do not. */
+static void name_flags(const struct command *command, struct error *err)
+{
+    AUTO_BUF struct buf text = {0};
+    drop_phrase(err->message, "--set: ");
+    drop_phrase(err->message, " or upstream.ca_file");
+    for (const char *at = err->message; *at;) {
+        size_t length = strcspn(at, " ,:;");
+        struct slice word = {at, length ? length : 1};
+        const char *flag = flag_for_setting(command, word);
+        if (flag)
+            buf_printf(&text, "--%s", flag);
+        else
+            buf_append(&text, word);
+        at += word.len;
+    }
+    error_set(err, err->code, "%s", buf_string(&text));
+}
+
 static json_t *answer_publish(struct invocation *call, struct error *err)
 {
     const struct org_publication publication = {
@@ -88,6 +123,8 @@ static json_t *answer_publish(struct invocation *call, struct error *err)
     };
     json_t *answer = publication.settings ? org_publish(&publication, err) : NULL;
     settings_release(publication.settings);
+    if (!answer)
+        name_flags(call->command, err);
     return answer;
 }
 

@@ -65,7 +65,7 @@ json_t *org_publish(const struct org_publication *publication, struct error *err
 {
     AUTO_BUF struct buf envelope = {0};
     if (!publication->settings->org_key) {
-        error_set(err, ERROR_INVALID, "--public-key names nothing; give the nodes' org.key");
+        error_set(err, ERROR_INVALID, "--public-key names nothing; give the nodes' public key");
         return NULL;
     }
     if (!file_read(publication->file, ORG_ENVELOPE_LIMIT, &envelope, err))

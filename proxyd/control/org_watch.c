@@ -56,10 +56,30 @@ static bool same_path(const char *a, const char *b)
     return slice_equal(slice_of(a), slice_of(b));
 }
 
-/* A feed's connections outlive a sync, and must not go on confirming under roots that are gone. */
+static bool same_bypass(const struct bypass_list *a, const struct bypass_list *b)
+{
+    bool same = a->name_count == b->name_count && a->ranges.count == b->ranges.count;
+    for (size_t i = 0; same && i < a->name_count; i++)
+        same = strcmp(a->names[i], b->names[i]) == 0;
+    for (size_t i = 0; same && i < a->ranges.count; i++)
+        same = a->ranges.items[i].bits == b->ranges.items[i].bits &&
+               cidr_contains(&a->ranges.items[i], &b->ranges.items[i].base);
+    return same;
+}
+
+static bool same_upstream(const struct settings *a, const struct settings *b)
+{
+    return same_path(a->upstream_ca_file, b->upstream_ca_file) &&
+           parent_equal(&a->upstream_proxy, &b->upstream_proxy) &&
+           a->upstream_parent_resolves == b->upstream_parent_resolves &&
+           same_bypass(&a->upstream_no_proxy, &b->upstream_no_proxy);
+}
+
+/* A feed's connections outlive a sync, and must not keep to roots or a route that are gone. */
 static bool schedule_suits(const struct schedule *schedule, const struct settings *settings)
 {
     return schedule->settings && org_state_suits(schedule->tried, settings) &&
+           same_upstream(schedule->settings, settings) &&
            same_path(schedule->settings->org_ca_file, settings->org_ca_file) &&
            same_path(schedule->settings->org_client_cert, settings->org_client_cert) &&
            same_path(schedule->settings->org_client_key, settings->org_client_key);

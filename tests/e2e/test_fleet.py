@@ -391,11 +391,13 @@ def test_etcds_verifies_the_server_and_shows_a_certificate(fleet, postern, net, 
     (tmp_path / "node.key").write_text(mark + key)
     flags = ["--ca-file", roots, "--client-cert", str(pair)]
     envelope = fleet.publish(document(1), *flags)
-    assert "org.ca_file" in fleet.send(envelope, *flags[2:], status=2).stderr
+    untrusted = fleet.send(envelope, *flags[2:], status=2).stderr
+    assert "belongs in --ca-file" in untrusted and ".ca_file" not in untrusted
     assert "no member" in fleet.send(envelope, *flags[:2], status=2).stderr
     for mistake, cause in [
-        (["--client-cert", str(tmp_path / "node.crt")], "needs its own key"),
-        (["--client-key", str(tmp_path / "node.key")], "has no certificate"),
+        (["--client-cert", str(tmp_path / "node.crt")], "--client-cert needs its own key"),
+        (["--client-key", str(tmp_path / "node.key")], "--client-key has no certificate"),
+        (["--client-cert", str(tmp_path / "org.key")], f"{tmp_path}/org.key"),
     ]:
         assert cause in fleet.send(envelope, *flags[:2], *mistake, status=2).stderr
     plain = fleet.etcd.url().replace("etcds:", "etcd:")
@@ -444,3 +446,14 @@ def test_malformed_sources_are_refused(postern):
 @pytest.mark.parametrize("url", ["http://127.0.0.1:1/k", "etcd://127.0.0.1/k", "a-file"])
 def test_publish_names_its_flag_for_a_malformed_url(fleet, url):
     assert "policyctl: --to: " in fleet.send("absent.json", to=url, status=2).stderr
+
+
+def test_a_change_of_route_restarts_the_watch(fleet, postern):
+    [member] = fleet.start_etcd().members
+    start_at_serial_1(fleet, postern)
+    wait_until(lambda: member.watchers() == 1, "the watch")
+    postern.ctl("settings", "set", "upstream.proxy", f"http://{RELAY}:{PORT}")
+    wait_until(lambda: member.watchers() == 0, "the watch to end")
+    postern.ctl("settings", "set", "upstream.no_proxy", "*")
+    fleet.publish(document(2))
+    wait_for_serial(postern, 2)
