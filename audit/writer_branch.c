@@ -18,7 +18,7 @@ bool writer_seal_now(struct audit_writer *writer, const struct seal_marks *marks
 bool writer_check_main_line(const struct audit_writer *writer, struct error *err)
 {
     return !writer->chain.branch ||
-           FAIL(err, ERROR_CONFLICT, "another daemon has taken over the audit files");
+           FAIL(err, ERROR_HOME_TAKEN, "another daemon has taken over the audit files");
 }
 
 /* A fork that still waits for its seal loses its mark. One that has it is joined by the next. */

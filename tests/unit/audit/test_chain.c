@@ -179,6 +179,8 @@ static struct seal_link take_over(const char *home)
     struct audit_writer *old = open_daemon(home);
     append(old);
     assert_ok(audit_writer_fork(old, &err), &err);
+    assert_null(audit_writer_prune(old, &(struct prune_request){0}, NULL, &err));
+    assert_int_equal(err.code, ERROR_HOME_TAKEN);
     append(old);
     struct audit_writer *new = open_daemon(home);
     append(new);
