@@ -58,8 +58,8 @@ static void write_line(struct console *console, const struct audit_entry *entry)
     AUTO_BUF struct buf escaped = {0};
     bool allowed = entry->decision == ENTRY_ALLOW || entry->decision == ENTRY_APPROVAL_ALLOW;
     struct slice sandbox = entry->sandbox.len ? entry->sandbox : SLICE("-");
-    buf_printf(&text, "%.19sZ  %-7s  %.*s  ", clock_format(entry->time, time),
-               entry->observed ? "observe" : audit_decision_name(entry->decision),
+    buf_printf(&text, "%.19sZ  %-8s  %.*s  ", clock_format(entry->time, time),
+               entry->observed ? "observed" : audit_decision_name(entry->decision),
                SLICE_ARG(sandbox));
     describe_subject(entry, &text);
     quote_for_terminal(&escaped, buf_slice(&text));

@@ -106,3 +106,11 @@ def test_what_cannot_be_followed_is_an_error(postern):
     postern.start()
     assert "'nobody'" in postern.ctl("log", "nobody", "--follow", status=2).stderr
     assert "--limit" in postern.ctl("log", "--follow", "--limit", "3", status=2).stderr
+
+
+def test_what_observe_mode_lets_through_is_called_observed(proxy, net, follow):
+    net.tcp("echo.test", 7)
+    proxy.ctl("sandbox", "set", "default", "--mode", "observe")
+    follower = follow()
+    proxy.tunnel("echo.test:7")
+    assert follower.lines(1)[0].split()[1] == b"observed"
