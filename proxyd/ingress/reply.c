@@ -5,6 +5,19 @@
 #include "proxyd/control/approval.h"
 #include "proxyd/http/h1_write.h"
 
+/* RFC 9110 §12.4.2. The weight may follow other parameters. */
+static bool weighs_nothing(struct slice parameters)
+{
+    struct slice parameter;
+    while (slice_next(&parameters, ';', &parameter)) {
+        parameter = slice_trim(parameter);
+        if (parameter.len >= strlen("q=0") &&
+            slice_equal_fold(parameter, slice_head(SLICE("q=0.000"), parameter.len)))
+            return true;
+    }
+    return false;
+}
+
 bool reply_wants_json(const struct http_head *request)
 {
     const struct field *accept = fields_find(&request->fields, SLICE("accept"));
@@ -14,7 +27,7 @@ bool reply_wants_json(const struct http_head *request)
         struct slice parameters;
         slice_cut(range, ';', &range, &parameters);
         if (slice_equal_fold(slice_trim(range), SLICE("application/json")))
-            return !slice_equal(slice_trim(parameters), SLICE("q=0"));
+            return !weighs_nothing(parameters);
     }
     return false;
 }

@@ -87,3 +87,12 @@ def test_a_refusal_reaches_a_client_that_is_still_uploading(proxy):
 def test_a_denied_upload_is_not_told_to_continue(proxy):
     fields = {"Expect": "100-continue", "Content-Length": "5"}
     assert proxy.dial().request("PUT", "http://new.test/", fields).status == 403
+
+
+def test_a_weight_of_zero_declines_json_however_it_is_written(proxy):
+    for weight, wanted in [
+        ("q=0", False), ("q=0.0", False), (" Q=0.000", False), ("charset=utf-8; q=0.", False),
+        ("q=0.001", True), ("q=1.0", True),
+    ]:
+        response = proxy.fetch("http://new.test/", fields={"Accept": f"application/json;{weight}"})
+        assert response.get("Content-Type").startswith("application/json") == wanted, weight
