@@ -82,6 +82,8 @@ def check_complete(postern: Postern) -> None:
             assert store.execute(f"SELECT * FROM {table}").fetchone(), f"{table} is empty"
     for kind in json.loads(SCHEMA_FILE.read_text())["properties"]["action_type"]["enum"]:
         assert postern.records(kind), f"no record is a {kind}"
+    for mark in ("fork", "branch", "join"):
+        assert any(mark in each["seal"] for each in postern.records("seal")), f"no seal has {mark}"
     changes = [record["policy_action"]["operation"] for record in postern.records("policy_action")]
     assert changes.count("audit.prune") == 1 and "ca.import" in changes, changes
 

@@ -9,6 +9,7 @@ from .dns import ask
 from .network import Network
 from .origin import reply
 from .postern import Json, Postern
+from .waiting import wait_until
 
 # Nothing here may depend on the date: no retention, no limit on the organisation document's age,
 # and a CA and a rule that expire centuries from now.
@@ -169,6 +170,11 @@ def _join_organisation(postern: Postern, net: Network, guest: Json) -> None:
         assert stored_home.send(postern, guest, host, {}).status == 403
 
 
+def _fork_and_join_the_chain(postern: Postern, net: Network) -> None:
+    postern.take_over(*stored_home.flags(net))
+    wait_until(lambda: not postern.json("status")["predecessors"], "the old daemon to end")
+
+
 def fill(postern: Postern, net: Network) -> Json:
     """Returns the guest that `stored_home.send` takes."""
     postern.ctl("org", "keygen", str(postern.folder / "org.key"))
@@ -184,6 +190,7 @@ def fill(postern: Postern, net: Network) -> Json:
     _add_rules(postern)
     _add_secrets_and_kits(postern)
     stored_home.start(postern, net)
+    _fork_and_join_the_chain(postern, net)
     _make_traffic(postern, net, guest)
     _answer_approval(postern, "answered.test")
     _join_organisation(postern, net, guest)

@@ -27,10 +27,14 @@ def store_version(home: Path) -> int:
         return int(store.execute("PRAGMA user_version").fetchone()[0])
 
 
-def start(postern: Postern, net: Network) -> None:
+def flags(net: Network) -> list[str]:
     """What differs from one run to the next stays out of the stored config.yaml."""
-    postern.start("--set", f"dns.servers={net.dns.endpoint}",
-                  "--set", f"upstream.ca_file={net.ca.certificate_file}")
+    return ["--set", f"dns.servers={net.dns.endpoint}",
+            "--set", f"upstream.ca_file={net.ca.certificate_file}"]
+
+
+def start(postern: Postern, net: Network) -> None:
+    postern.start(*flags(net))
 
 
 def send(
