@@ -198,6 +198,7 @@ def test_a_rotated_token_is_kept_while_the_disk_is_full(proxy, provider):
     with proxy.file_size_limit(1):
         provider.gate.set()
         assert client.read_response().status == 200
+    wait_until(lambda: proxy.dial().connect("api.test:443").status == 200, "service to resume")
     assert call(proxy).status == 200
     wait_until(lambda: "refreshed" in repr(proxy.records()), "the second attempt")
     proxy.stop()
