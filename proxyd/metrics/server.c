@@ -87,7 +87,7 @@ static void answer(struct visit *visit)
     struct report report;
     survey_report(visit->metrics->survey, visit->ticket, &report);
     routes_answer(visit->page, &report, visit->head_only, &visit->output);
-    json_decref(report.status);
+    survey_release(visit->metrics->survey, &report);
     enter(visit, VISIT_WRITING);
 }
 

@@ -177,6 +177,14 @@ void survey_report(struct survey *survey, struct ticket ticket, struct report *r
     pthread_mutex_unlock(&survey->lock);
 }
 
+/* Under the lock, since jansson's count does not order our reads before another thread's free. */
+void survey_release(struct survey *survey, struct report *report)
+{
+    pthread_mutex_lock(&survey->lock);
+    json_decref(report->status);
+    pthread_mutex_unlock(&survey->lock);
+}
+
 void survey_stop(struct survey *survey)
 {
     pthread_mutex_lock(&survey->lock);

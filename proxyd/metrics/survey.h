@@ -22,6 +22,7 @@ bool survey_is_answered(struct survey *survey, struct ticket ticket);
 
 /* The caller releases the report's status. */
 void survey_report(struct survey *survey, struct ticket ticket, struct report *report);
+void survey_release(struct survey *survey, struct report *report);
 
 /* While the workers still run. Nothing may be asked afterwards. */
 void survey_stop(struct survey *survey);
